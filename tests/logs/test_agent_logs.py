@@ -140,7 +140,7 @@ def test_codex_totals_are_running_and_reasoning_is_inside_output(tmp_path):
     lines.insert(3, lines[2] | {"timestamp": at(15)})
     del lines[-1]["payload"]["info"]["last_token_usage"]
     assert usages(write_lines(tmp_path / "a.jsonl", lines)) == [
-        Usage(1000, 500, 0, 0, 100), Usage(1000, 500, 0, 0, 100), Usage(2000, 1000, 0, 0, 200),
+        Usage(1000, 500, None, None, 100), Usage(1000, 500, None, None, 100), Usage(2000, 1000, None, None, 200),
     ]  # fmt: skip
 
 

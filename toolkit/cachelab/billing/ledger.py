@@ -13,12 +13,13 @@ from cachelab.core.call_columns import COUNTS, LABEL, CallColumns, ColumnsOfCall
 from cachelab.core.columns import Coded, combined, floats_of, or_zero
 from cachelab.core.price_context import context_text
 from cachelab.core.prompt import Prompt
+from cachelab.core.units import format_usd, some_of
 from cachelab.core.usage import EXTRA_COUNTS, Rent, Usage
 
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["Ledger", "build_ledger", "label_columns", "price_ledger"]
+__all__ = ["Ledger", "build_ledger", "label_columns", "peak_notes", "price_ledger"]
 
 # Columns of this length stay in the processor's cache.
 CALLS_AT_A_TIME = 50_000
@@ -115,6 +116,26 @@ def build_ledger(
 ) -> "pd.DataFrame":
     """Price calls, in the order given. `usages` default to the logged ones. `docs/prices.md` lists the columns."""
     return Ledger(ColumnsOfCalls(calls, usages), prices, source, token_source, rents).frame()
+
+
+def peak_notes(calls: CallColumns, prices: PriceBook) -> list[str]:
+    """A row that has only a date is priced at midnight's rate, though its calls may have come at dearer hours."""
+    served = combined(calls["provider"], calls["model"])
+    rows = served.where(lambda pair: len(set(prices.tariff(*pair).stretch_starts)) > 1)
+    if not rows.any():
+        return []
+    rows &= ~calls["price_context"].where(lambda context: "hours" in (context or ()))
+    times = calls["started_at"][rows]
+    if not len(times) or len(np.unique(times % 86400)) > 1 or times[0] % 3600 != 0:
+        return []
+    days = CallColumns.take(calls, rows)
+    at_peak = days.with_columns(price_context=days["price_context"].map(lambda old: {"hours": "peak", **(old or {})}))
+    premium = np.nansum(Ledger(at_peak, prices)["cost_usd"] - Ledger(days, prices)["cost_usd"])
+    note = (
+        f"{some_of(sorted(set(days['model'].tolist())))}: the price is higher at peak hours, and the log has no times "
+        f"of day. The real cost is up to {format_usd(premium)} higher."
+    )
+    return [note] if premium > 0 else []
 
 
 def label_columns(ledger: "pd.DataFrame | Ledger") -> list[str]:

@@ -42,7 +42,12 @@ class Tariff:
         """`slot` counts half hours since the epoch."""
         slot += self.stretch_starts[slot % SLOTS_A_DAY] - slot % SLOTS_A_DAY
         if slot not in self._cards:
-            self._cards[slot] = self._make_card(datetime.fromtimestamp(slot * SLOT_SECONDS, UTC))
+            # A day's sum may say at which hours' price it was billed.
+            choose = {"peak": max, "off_peak": min}.get(self._context.get("hours", ""))
+            starts = (at for at in range(slot + 1, slot + SLOTS_A_DAY) if at % SLOTS_A_DAY in self.stretch_starts)
+            moments = (datetime.fromtimestamp(at * SLOT_SECONDS, UTC) for at in (slot, *(starts if choose else ())))
+            cards = filter(None, map(self._make_card, moments))
+            self._cards[slot] = (choose or min)(cards, key=lambda card: card.for_prompt(0).input, default=None)
         return self._cards[slot]
 
     def _bands(self, moment: datetime, context: dict[str, str], rows: Sequence[PriceRow]) -> tuple[Bands, set[str]]:

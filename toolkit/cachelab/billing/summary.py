@@ -9,7 +9,7 @@ import numpy as np
 
 from cachelab.billing.ledger import Ledger, label_columns
 from cachelab.billing.reconciling import COMPARED_SUMS, cost_comparison
-from cachelab.core.call import DATED_SECONDS
+from cachelab.core.call import DATED_SECONDS, UNLOGGED_AGENT
 from cachelab.core.columns import Coded, Floats, coded_in, combined, numbers_in, or_zero, seconds_in
 from cachelab.core.errors import option, unknown_name
 from cachelab.core.price_context import context_text, parse_context
@@ -34,13 +34,15 @@ _FINDINGS = {
     "as_logged": "no list price ({as_logged}), so the log's own cost is used. Savings leave these calls out.",
     "contradictory": "token counts contradict each other, so these calls are left out of the dollars.",
     "no_reads": "incomplete usage, with no cache counts. Priced as uncached; not in the hit rate.",
-    "no_writes": "incomplete usage, with no count of writes. Any writes are priced as plain input.",
+    "no_writes": "incomplete usage, with no count of writes. Any writes are priced as plain input, so the real cost "
+    "is up to {unlogged_writes_usd} higher.",
     "no_output": "incomplete usage, with no output count. Output is left out.",
     "partial_output": "incomplete usage. The output count is a placeholder, logged before the reply ended, "
     "so the real cost is higher.",
-    "no_split": "writes are not split by lifetime. Priced as short-lived, the cheaper kind.",
+    "no_split": "writes are not split by lifetime. Priced as short-lived; if all were long-lived, the cost would be "
+    "{unsplit_writes_usd} higher.",
     "no_rent": "read a rented cache, whose storage is not in the log or the dollars.",
-    "is_sum": "logged as sums of several calls. If another file lists the same calls one by one, they count twice.",
+    "is_sum": "logged as sums that do not say how many calls they hold. Each row is counted as one call.",
 }
 _NO_MODEL = "no model named"
 _UNLISTED = (
@@ -117,6 +119,7 @@ class Totals:
         names = {"unpriced": self.unpriced_models(), "as_logged": some_of(self._models("as_logged"))}
         # Results store this note, so it reads the same from Python and from the command line.
         names["remedy"] = self.price_remedy("Give a price file as the option `prices`.")
+        names |= {name: format_usd(total[name]) for name in ("unlogged_writes_usd", "unsplit_writes_usd")}
         findings = {name: text.format(**names) for name, text in _FINDINGS.items() if total[name] > 0}
         if total["compared"] > 0:
             findings["compared"] = cost_comparison(self._by_model)
@@ -214,10 +217,17 @@ def _additive_columns(ledger: Any) -> Iterator[tuple[str, Floats | None]]:
         "partial_output": numbers_in(ledger, "output_is_partial") == 1,
         "no_split": (writes > 0) & np.isnan(column["cache_write_long_tokens"]) & (long > write),
         "no_rent": np.isnan(numbers_in(ledger, "storage_token_hours")),
-        "is_sum": coded_in(ledger, "price_context").where(lambda context: "aggregate=" in (context or "")),
+        "is_sum": coded_in(ledger, "price_context").where(lambda context: "aggregate=" in (context or ""))
+        & np.isnan(numbers_in(ledger, "requests")),
     }
+    for name, rows, count, dearer, cheaper in (
+        ("unlogged_writes_usd", flags["no_writes"], billed_uncached, write, plain),
+        ("unsplit_writes_usd", flags["no_split"], writes, long, write),
+    ):
+        yield name, only(count * (dearer - cheaper), rows) if rows.any() else None
     calls = np.nan_to_num(numbers_in(ledger, "requests"), nan=1) if "requests" in ledger else 1.0
-    yield "unlisted_usd", only(cost, calls == 0) if "requests" in ledger else None
+    agents = _key_column(ledger, "agent", UTC) if "requests" in ledger else None
+    yield "unlisted_usd", None if agents is None else only(cost, agents.where(lambda agent: agent == UNLOGGED_AGENT))
     for name, rows in flags.items():
         # A row that stands for no call must still be named if it has no price.
         yield name, rows * (np.maximum(calls, 1) if name == "no_price" else calls) if rows.any() else None

@@ -6,7 +6,7 @@ from datetime import date
 from functools import cached_property
 from typing import TYPE_CHECKING, Unpack
 
-from cachelab.billing.ledger import Ledger
+from cachelab.billing.ledger import Ledger, peak_notes
 from cachelab.billing.prices import PriceBook
 from cachelab.billing.summary import Totals
 from cachelab.core.files import PathArg
@@ -57,7 +57,7 @@ class Bill:
         self.totals = Totals(
             Ledger.in_parts(self._calls, self._prices), by or "model", time_zone(log_options.get("tz"))
         )
-        self.notes = self.totals.caveats() + self.log.notes()
+        self.notes = self.totals.caveats() + peak_notes(self._calls, self._prices) + self.log.notes()
         if out:
             ledger = (part.frame() for part in Ledger.in_parts(self._calls, self._prices))
             write_parts([self.table] if by else ledger, out, [*self.log.files, *([prices] if prices else [])])

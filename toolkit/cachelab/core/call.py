@@ -14,6 +14,8 @@ Fidelity: TypeAlias = Literal["tokens", "text", "hashes", "usage"]
 DATED_SECONDS = (1e9, 1e11)
 
 STANDARD_LABELS = ("conversation", "tenant", "endpoint", "prompt_version")
+# The label `agent` of usage that shows only in a client's totals.
+UNLOGGED_AGENT = "unlogged"
 
 
 class CacheObject(Struct, frozen=True, gc=False):

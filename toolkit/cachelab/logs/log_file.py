@@ -35,7 +35,7 @@ _JSON_BETWEEN_RECORDS = b" \t\r\n,\0\x1e"
 # Where APIs and database clients put the records of a page, and agents those of a run.
 _WRAPPERS = (
     "data", "results", "result", "rows", "records", "items", "value", "logs", "calls", "runs", "traces", "messages",
-    "history", "events", "steps",
+    "history", "events", "steps", "usageEventsDisplay", "usageEvents",
 )  # fmt: skip
 
 

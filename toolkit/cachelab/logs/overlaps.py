@@ -47,7 +47,9 @@ def drop_overlaps(files: dict[str, list[Call]]) -> list[str]:
     first_holder: dict[object, int] = {}
     for number, later in enumerate(exports if len(exports) > 1 else ()):
         key_of = _sum_key if later.holds_sums else _fingerprint
-        holders = Counter(first_holder.setdefault(key_of(call), number) for call in later.calls)
+        # An hour's sum at midnight is not that day's. `period_sums` compares such exports by their totals.
+        is_by_hour = later.holds_sums and any((call.started_at or 0) % 86400 for call in later.calls)
+        holders = Counter(first_holder.setdefault((is_by_hour, key_of(call)), number) for call in later.calls)
         del holders[number]
         shared: Counter[object] = Counter()
         for earlier in (exports[holder] for holder, _ in holders.most_common(_MOST_COMPARISONS)):

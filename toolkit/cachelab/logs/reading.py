@@ -22,6 +22,7 @@ from cachelab.logs.many_files import read_files
 from cachelab.logs.omitted_zeros import with_omitted_zeros
 from cachelab.logs.options import LogOptions
 from cachelab.logs.overlaps import cannot_repeat, drop_overlaps
+from cachelab.logs.period_sums import without_summed_twice
 from cachelab.logs.reader import FileCalls, read_as, readers_in_order, recognise
 from cachelab.logs.repeats import without_repeats
 from cachelab.logs.session_sums import drop_run_sums, drop_session_sums
@@ -99,7 +100,8 @@ def _read(source: LogSource, prompts: bool, given: LogOptions) -> tuple[CallColu
     start, end = parse_time(given.get("since"), tz), parse_end(given.get("until"), tz)
     found, log = _read_source(source, ReadOptions(prompts, tz, given.get("strict", False), columns))
     calls = found if isinstance(found, CallColumns) else ColumnsOfCalls(found)
-    for mend in (with_omitted_zeros, with_cached_once) if log.files else ():
+    is_new = log.files and not isinstance(source, Log)
+    for mend in (with_omitted_zeros, with_cached_once, without_summed_twice) if is_new else ():
         calls, remarks = mend(calls)
         log.remarks = log.remarks + remarks
     if has_period := len(calls) and (start is not None or end is not None):

@@ -8,12 +8,11 @@ from hashlib import sha256
 from cachelab.core.call import Call
 from cachelab.core.price_context import price_context
 from cachelab.logs.log_file import LogFile
-from cachelab.logs.naming import labels_of
 from cachelab.logs.reader import Reader
 from cachelab.logs.tables.names import match_columns
 from cachelab.logs.tables.sources import has_table, read_table
 
-_GROUPED_BY = ("api_key", "workspace", "usage_type", "context_window", "speed", "inference_geo")
+_PRICED_BY = ("usage_type", "context_window", "speed", "inference_geo")
 # The console writes "≤ 200k" and "> 200k", and its API "0-200k" and "200k-1M".
 _LONG_CONTEXT = re.compile(r">|200k\s*[-+\u2013]|1m", re.IGNORECASE)
 
@@ -23,6 +22,7 @@ def _fits(names: set[str]) -> bool:
 
 
 def read(file: LogFile) -> Iterable[Call]:
+    from cachelab.core.columns import Coded, combined
     from cachelab.logs.tables.calls import drop_other_rows, table_calls
 
     table = read_table(file, _fits)
@@ -30,23 +30,28 @@ def read(file: LogFile) -> Iterable[Call]:
     drop_other_rows(table, matched)
     if "context_window" not in table.columns:
         file.remarks.add("The console export has no context_window, so it is all priced as short context.")
-    seen: Counter[object] = Counter()
-    groups = zip(*(table.texts(name).tolist() for name in _GROUPED_BY), strict=True)
-    for call, group in zip(table_calls(table, matched, labels=()), groups, strict=True):
+    contexts = combined(*map(table.texts, _PRICED_BY)).map(lambda row: _price_context(*row))
+    calls = table_calls(
+        table, matched, ("api_key", "workspace"), provider=Coded.constant("anthropic", len(table)),
+        account=table.texts("workspace"), price_context=contexts,
+    )  # fmt: skip
+    is_hourly = bool((calls["started_at"] % 86400 > 0).any())
+    seen: Counter[str] = Counter()
+    for call in calls:
         if call.usage is None:
             file.line = call.line
             file.skip("row with no token counts")
             continue
-        key_name, workspace, usage_type, window, speed, region = group
-        call.provider, call.account = "anthropic", workspace
-        call.labels = labels_of(api_key=key_name, workspace=workspace)
-        context = "long" if _LONG_CONTEXT.search(window or "") else "short"
-        call.price_context = price_context(usage_type, speed, region, context)
         # Exports of overlapping periods repeat rows, but two keys of one name make equal rows within an export.
-        identity = (call.started_at, call.model, key_name, workspace, call.price_context)
+        row = (call.started_at, call.model, call.labels.get("api_key"), call.account, call.price_context)
+        identity = (*row, "hour") if is_hourly else row
         seen[repr(identity)] += 1
         call.request_id = f"console:{sha256(repr((identity, seen[repr(identity)])).encode()).hexdigest()[:24]}"
         yield call
+
+
+def _price_context(tier: str | None, window: str | None, speed: str | None, geo: str | None) -> dict[str, str] | None:
+    return price_context(tier, speed, geo, "long" if _LONG_CONTEXT.search(window or "") else "short")
 
 
 READER = Reader(lambda file: has_table(file, _fits), read, priority=5)

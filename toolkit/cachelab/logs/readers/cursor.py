@@ -1,8 +1,11 @@
-"""The usage export of Cursor (CSV). A row is one request to the agent, and so the sum of the calls that it made."""
+"""Cursor's usage export (CSV) and its API's usage events. A row sums the calls of one request to the agent."""
 
 import re
 from collections.abc import Iterable
 from operator import itemgetter
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from cachelab.core.call import Call
 from cachelab.core.names import model_id, split_mode
@@ -10,16 +13,17 @@ from cachelab.logs.log_file import LogFile
 from cachelab.logs.reader import Reader
 from cachelab.logs.tables.sources import has_table, read_table
 
-# The three input columns are separate counts: with the output, they add up to `Total Tokens`.
-_COLUMNS = {
-    "timestamp": "date",
-    "model": "model",
-    "cache_write_tokens": "input_w_cache_write",
-    "uncached_tokens": "input_w_o_cache_write",
-    "cache_read_tokens": "cache_read",
-    "output_tokens": "output_tokens",
-    "logged_cost_usd": "cost",
+if TYPE_CHECKING:
+    from cachelab.logs.tables.table import Table
+
+# The three input columns are separate counts. Exports of 2025 have `Output`, and the API has the last name of each.
+_COUNTS = {
+    "cache_write_tokens": ("input_w_cache_write", "tokenusage_cachewritetokens"),
+    "uncached_tokens": ("input_w_o_cache_write", "tokenusage_inputtokens"),
+    "cache_read_tokens": ("cache_read", "tokenusage_cachereadtokens"),
+    "output_tokens": ("output_tokens", "output", "tokenusage_outputtokens"),
 }
+_CENTS = "tokenusage_totalcents"
 # Cursor's router names the model that it chose, which sets the price: `Opus 5 (Auto Balanced)`.
 _ROUTED = re.compile(r"(.+?)\s*\(auto\b[^()]*\)", re.IGNORECASE)
 # Cursor serves these itself, and has a price of its own for each one's fast mode.
@@ -29,7 +33,8 @@ _TEAM_FEE = "Cursor's team plans add $0.25 a million tokens to other makers' mod
 
 
 def _fits(names: set[str]) -> bool:
-    return {"model", "input_w_cache_write", "input_w_o_cache_write"} <= names
+    is_event = _CENTS in names or {"istokenbasedcall", "kind"} <= names
+    return "model" in names and (is_event or {"input_w_cache_write", "input_w_o_cache_write"} <= names)
 
 
 def read(file: LogFile) -> Iterable[Call]:
@@ -37,19 +42,36 @@ def read(file: LogFile) -> Iterable[Call]:
     from cachelab.logs.tables.calls import drop_other_rows, table_calls
 
     table = read_table(file, _fits)
-    drop_other_rows(table, _COLUMNS)
+    matched = {ours: next(filter(table.columns.__contains__, names), names[-1]) for ours, names in _COUNTS.items()}
+    matched |= {"model": "model", "timestamp": "date", "logged_cost_usd": "cost"}
+    if "date" not in table.columns:
+        _as_export(table, matched)
+    drop_other_rows(table, matched)
     table.drop_rows(table.texts("kind").where(lambda kind: "charge" in (kind or "").lower()), "failed request")
     # Under a plan, the cost is a word such as "Included".
     table.columns["cost"] = table.texts("cost").map(lambda cost: cost if any(map(str.isdigit, cost or "")) else None)
-    file.remarks.update([_TEAM_FEE] if "user" in table.columns else ())
+    # One person's export of 2025 names its user "You".
+    file.remarks.update([_TEAM_FEE] if set(table.texts("user").values) - {None, "You"} else ())
     served = table.texts("model").map(_served)
     return table_calls(
         table,
-        _COLUMNS,
+        matched,
         ("user", "kind", "max_mode"),
         client=Coded.constant("cursor", len(table)),
         **{name: served.map(itemgetter(place)) for place, name in enumerate(("provider", "model", "price_context"))},
     )
+
+
+def _as_export(table: "Table", matched: dict[str, str]) -> None:
+    """The API gives the model's cost in cents, and leaves out counts of 0."""
+    from cachelab.core.columns import Coded, or_none, or_zero
+
+    counts = {matched[ours]: table.counts(matched[ours]) for ours in _COUNTS}
+    unknown = np.where(np.isnan(list(counts.values())).all(axis=0), np.nan, 0)
+    table.columns |= {name: Coded.of(or_none(or_zero(tokens) + unknown, int)) for name, tokens in counts.items()}
+    table.columns["cost"] = Coded.of(or_none(table.amounts(_CENTS) / 100))
+    for ours, theirs in (("date", "timestamp"), ("user", "useremail"), ("max_mode", "maxmode")):
+        table.columns |= {ours: table.columns[theirs]} if theirs in table.columns else {}
 
 
 def _served(name: str | None) -> tuple[str | None, str | None, dict[str, str] | None]:

@@ -14,17 +14,16 @@ from cachelab.core.errors import option
 from cachelab.core.evidence import Evidence
 from cachelab.core.names import provider_name
 from cachelab.core.price_context import parse_context, price_context
-from cachelab.core.units import QUARTER_HOUR_SECONDS
 from cachelab.core.usage import EXTRA_COUNTS, MEDIA
+from cachelab.logs.tables.cells import CURRENCY_SIGN
 from cachelab.logs.tables.counts import usage_counts
 from cachelab.logs.tables.names import INPUT_COUNTS, columns_meaning, is_label, match_columns
+from cachelab.logs.tables.sums import are_sums
 from cachelab.logs.tables.table import Table
 
 _CLOCK = re.compile(r"\d\d?:\d\d(:[\d.,]+)?\s*[a-z.]*([+-][\d:]+)?", re.IGNORECASE)
 _MIDNIGHT = " 00:00:00"
-_LARGEST_PROMPT_TOKENS = 2**21
-# With a larger share of rows that no call could be, the other rows are sums too.
-_MOST_STRAY_SUMS = 0.05
+_DOLLARS = re.compile(r"usd?|(us ?)?(\$|dollars?)", re.IGNORECASE)
 _MAIN_COUNTS = (INPUT_COUNTS, ("cache_read_tokens",), ("output_tokens",))
 _TRUE = ("true", "1", "yes", "wahr", "vrai")
 
@@ -74,14 +73,15 @@ def table_calls(
         "file": Coded.constant(table.file.name, len(table)),
         "provider": table.texts(matched.get("provider")).map(provider_name),
         "first_token_at": columns["started_at"] + table.amounts(matched.get("ttft_seconds")),
-        "logged_cost_usd": table.amounts(matched.get("logged_cost_usd")),
+        "logged_cost_usd": _logged_dollars(table, matched),
         "requests": table.counts(matched.get("calls")),
         "extra_counts": _extra_counts(table, matched),
         "evidence": _evidence(table, matched),
     }
-    columns["price_context"] = _price_contexts(table, matched, _are_sums(columns))
-    columns |= known
     named = _label_columns(table, matched) if labels is None else {n: n for n in labels if n in table.columns}
+    if "price_context" not in known:
+        columns["price_context"] = _price_contexts(table, matched, are_sums(table, matched, columns, named.values()))
+    columns |= known
     texts = {ours: matched.get(ours) for ours in ("model", "account", "request_id")}
     texts |= {LABEL + label: name for label, name in named.items()}
 
@@ -127,6 +127,19 @@ def _joined_time(parts: tuple[str | None, ...]) -> str | None:
     return date and f"{date.removesuffix(_MIDNIGHT) if _CLOCK.match(rest) else date} {rest}"
 
 
+def _logged_dollars(table: Table, matched: Mapping[str, str]) -> Floats:
+    """A cost in another currency is unknown, as it would otherwise stand in for a missing price."""
+    name = matched.get("logged_cost_usd")
+    if not name or name not in table.columns or "usd" in name:
+        return table.amounts(name)
+    is_other = table.texts(matched.get("currency")).where(lambda unit: unit and not _DOLLARS.fullmatch(unit))
+    is_other = is_other | bool(re.search(CURRENCY_SIGN, table.first_text(name)))
+    if not is_other.any():
+        return table.amounts(name)
+    table.file.remarks.add(f"Where the column {name} is not in US dollars, it is left out.")
+    return table.amounts(None) if is_other.all() else np.where(is_other, np.nan, table.amounts(name))
+
+
 def _extra_counts(table: Table, matched: Mapping[str, str]) -> Coded | None:
     counts = {name: or_zero(table.counts(matched[name])) for name in EXTRA_COUNTS if name in matched}
     for medium in MEDIA:
@@ -155,14 +168,6 @@ def _label_columns(table: Table, matched: Mapping[str, str]) -> dict[str, str]:
             table.file.remarks.add(f"If {unread} holds {what}, give {option('columns', {ours: unread})}.")
     labels = {name.removeprefix("labels_"): name for name in others if is_label(name)}
     return labels | {ours: matched[ours] for ours in STANDARD_LABELS if ours in matched}
-
-
-def _are_sums(columns: Mapping[str, Floats]) -> Coded:
-    """Rows by day or by session can be too large for one call. Taken for calls, they would pay long-context prices."""
-    too_large = columns["input_tokens"] > _LARGEST_PROMPT_TOKENS
-    by_period = too_large.any() and not (columns["started_at"] % QUARTER_HOUR_SECONDS > 0).any()
-    sums = (columns["requests"] > 1) | too_large | by_period | (too_large.sum() > _MOST_STRAY_SUMS * len(too_large))
-    return Coded(sums.astype(np.intp), [None, "short"]) if sums.any() else Coded.constant(None, len(sums))
 
 
 def _price_contexts(table: Table, matched: Mapping[str, str], aggregates: Coded) -> Coded:

@@ -16,6 +16,8 @@ from cachelab.wire.shape import unpacked
 
 # Longer cells are prompts and replies, which a table of usage has no use for.
 LONGEST_CELL = 200
+# Those of all currencies but the dollar.
+CURRENCY_SIGN = r"[\xa2-\xa5\u20a0-\u20bf\uffe1\uffe5]"
 _MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null", "nat", "\\n", "\u2013", "\u2014"}
 _GROUPED = re.compile(r"\d{1,3}(?:([,.'\u2019\s])\d{3})(?:\1\d{3})*|\d\d?(,\d\d)+,\d{3}")
 _OBJECT = re.compile(r"\s*(\{|\w+\(\w+=)")

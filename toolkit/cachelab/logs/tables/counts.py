@@ -37,8 +37,9 @@ def usage_counts(table: Table, matched: Mapping[str, str]) -> dict[str, Floats]:
     # Some totals leave out cached tokens, or thinking. A larger one has tokens that no column accounts for.
     if (unaccounted := totals > inputs + or_zero(outputs)).any() and "output_tokens" in matched:
         table.file.remarks.add(
-            f"In {unaccounted.sum():,} rows, {matched['total_tokens']} is more than input plus output. The other "
-            f"tokens are not billed: if they are cached or thinking tokens, map their column with {option('columns')}."
+            f"In {unaccounted.sum():,} of {len(table):,} rows, {matched['total_tokens']} is more than input plus "
+            "output. The other tokens are not billed: if they are cached or thinking tokens, map their column with "
+            f"{option('columns')}."
         )
     if (too_long := long > or_zero(writes)).any():
         raise table.error_at(

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 from cachelab.core.errors import InputError
 from cachelab.logs.log_file import MAX_RECORD_BYTES, LogFile
 from cachelab.logs.opening import encoding_of
-from cachelab.logs.tables.cells import LONGEST_CELL, short_cell
+from cachelab.logs.tables.cells import CURRENCY_SIGN, LONGEST_CELL, short_cell
 
 if TYPE_CHECKING:
     from cachelab.logs.tables.table import Table
@@ -21,6 +21,8 @@ _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 20
 _BLOCK_BYTES = 16 << 20
 _CHUNK_ROWS = 4096
+# A header is first read as UTF-8, which garbles the sign in a Windows code page.
+_OTHER_CURRENCY = re.compile(rf"(?<=[( \[])({CURRENCY_SIGN}|\ufffd+)(?=[)\]]|$)")
 
 
 class Header(NamedTuple):
@@ -39,8 +41,8 @@ class Header(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def column_key(name: object) -> str:
-    """`Input Tokens`, `input-tokens` and `input.tokens` are one name."""
-    return re.sub(r"[\W_]+", "_", str(name).lower()).strip("_")
+    """`Input Tokens`, `input-tokens` and `input.tokens` are one name. A cost in euros is not named `cost`."""
+    return re.sub(r"[\W_]+", "_", _OTHER_CURRENCY.sub("other_currency", str(name).lower())).strip("_")
 
 
 def csv_header(file: LogFile, fits: Callable[[set[str]], bool]) -> Header | None:

@@ -34,7 +34,8 @@ class FrameFile(LogFile):
 
 
 def table_readers() -> dict[str, Reader]:
-    return {name: READERS[name] for name in ("ledger", "anthropic_console", "cursor", "openrouter", "table")}
+    names = ("ledger", "anthropic_console", "copilot_report", "cursor", "deepseek", "openrouter", "table")
+    return {name: READERS[name] for name in names}
 
 
 def first_cells(file: LogFile) -> dict[str, Any]:

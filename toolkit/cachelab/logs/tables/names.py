@@ -32,7 +32,7 @@ _WORDS_BY_MEANING = {
     "think": "reasoning thinking thoughts thought",
     "total": "total",
     "tokens": "token tokens",
-    "": f"count num n content ephemeral ttl native {_CONTAINERS}",
+    "": f"count num n content ephemeral ttl native step {_CONTAINERS}",
 }
 _MEANINGS = {word: meaning for meaning, words in _WORDS_BY_MEANING.items() for word in words.split()}
 _WORD = re.compile("|".join(sorted(_MEANINGS, key=len, reverse=True)))
@@ -56,8 +56,8 @@ _FIELDS = {
     "model": "model_name model_id model_version response_model model_permaslug",
     "provider": "llm_provider",
     "timestamp": "started_at start_time created_at datetime",
-    "logged_cost_usd": "cost_usd cost spend total_cost total_cost_usd cost_total",
-    "web_searches": "web_search_count web_search_requests server_tool_use_web_search_requests",
+    "logged_cost_usd": "cost_usd cost spend total_cost total_cost_usd cost_total total_gross_spend_usd",
+    "web_searches": "web_search_count web_search_requests server_tool_use_web_search_requests total_web_search_count",
     "service_tier": "",
     "speed": "",
     "inference_geo": "",
@@ -66,7 +66,7 @@ _FIELDS = {
 _PLAIN_FIELDS = {
     **{f"{side}_{medium}_tokens": "" for side in ("input", "output") for medium in MEDIA},
     **{f"cache_read_{medium}_tokens": f"input_cached_{medium}_tokens" for medium in MEDIA},
-    "timestamp": "started_at start_time created_at created datetime ts date usage_date_utc timestamp_utc"
+    "timestamp": "started_at start_time created_at created datetime ts date usage_date_utc usage_date timestamp_utc"
     " datetime_utc date_utc time_utc created_at_utc logged_at time day",
     "output_is_partial": "",
     "ttft_seconds": "",
@@ -78,7 +78,12 @@ _PLAIN_FIELDS = {
     "completion_window": "",
     "price_context": "",
     "host": "upstream_provider",
-    "calls": "requests num_model_requests api_requests request_count num_requests n_requests call_count",
+    "calls": " ".join(
+        form.format(unit)
+        for unit in ("request", "call", "invocation", "model_request", "api_request", "api_call", "llm_call")
+        for form in ("{}s", "{}_count", "num_{}s", "n_{}s", "number_of_{}s", "total_{}s")
+    ),
+    "currency": "cost_currency",
     "conversation": "conversation_id session_id session thread_id",
     "tenant": "tenant_id",
     "endpoint": "",
@@ -119,6 +124,7 @@ def _reading(name: str) -> tuple[str | None, tuple[int, ...]]:
         return _FIELD_NAMED[nested[1]], (1, "request" in plain, len(plain))
     words = [word for part in name.split("_") for word in _WORD.findall(part)]
     said = {_MEANINGS[word] for word in words}
+    said |= {"cache"} if {"in", "hit"} <= said else set()
     # `total_token_usage` and the like are running totals.
     if "".join(words) != plain or re.search("total.*usage", plain):
         return None, ()

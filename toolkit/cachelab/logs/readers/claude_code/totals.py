@@ -12,7 +12,7 @@ from typing import NamedTuple
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from cachelab.core.call import Call
+from cachelab.core.call import UNLOGGED_AGENT, Call
 from cachelab.core.names import CLIENT_SUFFIX
 from cachelab.core.price_context import price_context
 from cachelab.core.usage import Count, Usage, usage_from_uncached
@@ -71,7 +71,7 @@ def turn_row(usage: Usage, like: Call) -> Call:
 
 
 def _as_total(like: Call, usage: Usage, request_id: str) -> Call:
-    labels = like.labels | {"agent": "unlogged"}
+    labels = like.labels | {"agent": UNLOGGED_AGENT}
     return replace(like, labels=labels, usage=usage, requests=0, request_id=request_id)
 
 

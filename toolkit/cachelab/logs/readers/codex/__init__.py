@@ -5,7 +5,7 @@ changed. Input includes cached tokens.
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from msgspec import Struct
 from msgspec.structs import astuple, replace
@@ -35,13 +35,14 @@ _EVENTS: dict[str | None, Event] = {
 class Counts(Struct, frozen=True, gc=False):
     input_tokens: Count = 0
     cached_input_tokens: Count | None = None
-    cache_write_input_tokens: Count = 0
+    cache_write_input_tokens: Count | None = None
     # Reasoning included.
     output_tokens: Count = 0
 
     def since(self, earlier: "Counts") -> "Counts":
         steps = [(now or 0) - (then or 0) for now, then in zip(astuple(self), astuple(earlier), strict=True)]
-        return Counts(*steps) if min(steps) >= 0 else self
+        known = (None if now is None else step for now, step in zip(astuple(self), steps, strict=True))
+        return Counts(*cast(Any, known)) if min(steps) >= 0 else self
 
     def usage(self) -> Usage:
         tokens, read, write, output = astuple(self)

@@ -1,0 +1,89 @@
+"""Exports that sum calls by day, by hour or in all, beside another export or a log of the same calls."""
+
+import os
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cachelab.core.call_columns import LABEL, CallColumns
+from cachelab.core.columns import Coded, combined, or_zero
+from cachelab.core.names import base_name
+from cachelab.core.units import some_of
+
+_COMPARED = ("input_tokens", "cache_read_tokens", "output_tokens")
+# The source that all files but exports of sums are together.
+_LOGS = "the other files"
+
+
+class _Share(NamedTuple):
+    """What one source has of a model's tokens in a period."""
+
+    source: str
+    rows: int
+    tokens: tuple[float, ...]
+    code: int
+
+
+def without_summed_twice(calls: CallColumns) -> tuple[CallColumns, list[str]]:
+    """Where two sources agree on a model's tokens in a UTC day, or in all, only the more detailed one is kept."""
+    is_sum = calls["price_context"].where(lambda context: "aggregate" in (context or ()))
+    if not is_sum.any() or len((files := calls["file"].distinct()).values) < 2:
+        return calls, []
+    times = calls["started_at"]
+    # A session's or a request's sum names its conversation, or starts within a minute.
+    is_no_period = (times % 60 > 0) | calls[LABEL + "conversation"].where(bool)
+    if not (exports := _names(files, is_sum) - _names(files, is_no_period)):
+        return calls, []
+    sources = _sources(calls, files, exports)
+    models = calls["model"].map(lambda model: base_name(model or "")).distinct()
+    days = Coded.of_integers((or_zero(times) // 86400).astype(np.intp))
+    is_repeat, doubtful = _repeats(calls, combined(sources, models, days), np.ones(len(calls), dtype=bool))
+    if undated := exports - _names(files, ~np.isnan(times)):
+        of_same_models = models.where(_names(models, files.where(undated.__contains__)).__contains__)
+        sources = sources.map(lambda name: name if name in undated else _LOGS).distinct()
+        is_total, may_be_total = _repeats(calls, combined(sources, models), of_same_models & ~is_repeat)
+        is_repeat, doubtful = is_repeat | is_total, doubtful | may_be_total
+    notes = []
+    if is_repeat.any():
+        notes.append(
+            f"{is_repeat.sum():,} of {len(calls):,} rows are skipped, as they sum tokens that another file has."
+        )
+    if doubtful:
+        names = some_of([os.path.basename(name) for name in sorted(doubtful, key=lambda name: (name == _LOGS, name))])  # noqa: PTH119
+        notes.append(f"These may overlap, and all their rows are counted: {names}. If they do, give only one.")
+    return calls.take(~is_repeat) if is_repeat.any() else calls, notes
+
+
+def _names(column: Coded, rows: NDArray[np.bool_]) -> set[str]:
+    return set(column[rows].compacted().values)
+
+
+def _sources(calls: CallColumns, files: Coded, exports: set[str]) -> Coded:
+    """Exports with the same labels and kind of period are one source, as `overlaps` has compared them row by row."""
+    times = calls["started_at"]
+    traits = [calls[LABEL + name].where(bool) for name in calls.label_names]
+    holders = [_names(files, rows) for rows in (*traits, np.isnan(times), times % 86400 > 0)]
+    first_alike: dict[object, str] = {}
+    sources = {name: first_alike.setdefault(tuple(name in some for some in holders), name) for name in sorted(exports)}
+    return files.map(lambda name: sources.get(name, _LOGS)).distinct()
+
+
+def _repeats(calls: CallColumns, groups: Coded, chosen: NDArray[np.bool_]) -> tuple[NDArray[np.bool_], set[str]]:
+    """The chosen rows that repeat another source's, and the sources that share a period but differ on its tokens."""
+    weights = (chosen, *(or_zero(calls[name]) * chosen for name in _COMPARED))
+    sums = zip(*(np.bincount(groups.codes, each).tolist() for each in weights), strict=True)
+    shares: defaultdict[object, list[_Share]] = defaultdict(list)
+    for code, ((source, *period), (rows, *tokens)) in enumerate(zip(groups.values, sums, strict=True)):
+        if any(tokens):
+            shares[tuple(period)].append(_Share(source, rows, tuple(tokens), code))
+    repeated, doubtful = [], set[str]()
+    for of_period in shares.values():
+        kept: dict[object, _Share] = {}
+        for share in sorted(of_period, key=lambda share: (share.source != _LOGS, -share.rows)):
+            if kept.setdefault(share.tokens, share) is not share:
+                repeated.append(share.code)
+        if len(kept) > 1:
+            doubtful.update(share.source for share in kept.values())
+    return np.isin(groups.codes, repeated) & chosen, doubtful
