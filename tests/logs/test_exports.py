@@ -143,7 +143,8 @@ def test_an_export_of_costs_is_named_as_such(save, tmp_path, header):
     ("header", "rows", "usd"),
     [
         ("date,model,input_tokens", ["2026-12-01,gpt-5.5,900000", "2026-12-02,gpt-5.5,100000"], 5),
-        ("Day,team,model,input_tokens", ["2026-12-01,a,gpt-5.5,800000", *(f"2026-12-02,{t},gpt-5.5,100000" for t in "ab")], 5),
+        ("Day,team,model,input_tokens",
+         ["2026-12-01,a,gpt-5.5,800000", "2026-12-02,a,gpt-5.5,100000", "2026-12-02,b,gpt-5.5,100000"], 5),
         ("model,Total Calls,input_tokens", ["gpt-5.5,12,1000000"], 5),
         ("model,invocations,input_tokens", ["gpt-5.5,12,1000000"], 5),
         # Calls: two on one day, ids, and times of day.
@@ -204,7 +205,7 @@ def test_an_export_that_only_may_hold_the_logged_calls_is_counted_and_named(save
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(
     st.lists(
-        st.tuples(st.sampled_from([0, 5, 60, 700, 1440, 1500, 2880]), st.sampled_from(["gpt-4.1", "gpt-5"]), st.sampled_from("ab")),
+        st.tuples(*map(st.sampled_from, ([0, 5, 60, 700, 1440, 1500, 2880], ["gpt-4.1", "gpt-5"], "ab"))),
         min_size=1, max_size=12, unique=True,
     ),
     st.sets(st.sampled_from(["calls", "hour", "day", "day,team", "hour,team", "all"]), min_size=2, max_size=3),
