@@ -76,6 +76,12 @@ def test_a_result_names_the_unconfirmed_rules_that_it_rests_on():
     assert simulated(call("claude-sonnet-4-6", "user: a*")).notes == []
 
 
+def test_an_assumption_that_several_rules_share_is_named_once():
+    notes = simulated(call("gpt-4.1", "user: a*"), call("gpt-5.4-nano", "user: a*")).notes
+    [shared] = (note for note in notes if "idle entries last" in note)
+    assert "for gpt-4o-and-4.1, gpt-5.4-nano:" in shared and "1024 tokens" not in shared
+
+
 @pytest.mark.parametrize("saved", [ACME, "\ufeff" + ACME.replace("\n", "\r\n")], ids=["plain", "from Windows"])
 def test_a_provider_and_its_prices_from_one_file(rules_file, saved):
     path = rules_file(saved)

@@ -71,9 +71,8 @@ def rule_notes(
             yield Note("not_predicted", text, model)
     fitted = {outcomes[position].rules.name for position in anchored}
     at_random = {}
+    yield from unconfirmed_notes(used.values())
     for name, rules in used.items():
-        if rules.unconfirmed:
-            yield Note("unconfirmed", f"Unconfirmed in the rules for {name}: {'; '.join(rules.unconfirmed)}.", name)
         if rules.mechanism == "rented" and anchored:
             text = f"Calls kept as billed leave out the rent of {name} caches. With anchor=false it is estimated."
             yield Note("not_predicted", text, name)
@@ -81,6 +80,16 @@ def rule_notes(
             text = f"The cache of {rules.maker or name} is best effort: {_hit_chance(rules, name in fitted, scenario)}."
             at_random[text] = Note("best_effort", text, name)
     yield from at_random.values()
+
+
+def unconfirmed_notes(used: Collection[Rules]) -> Iterator[Note]:
+    """Each assumption once, with the rules that make it."""
+    by_rules: dict[str, list[str]] = {}
+    for assumption in dict.fromkeys(each for rules in used for each in rules.unconfirmed):
+        names = ", ".join(sorted(rules.name for rules in used if assumption in rules.unconfirmed))
+        by_rules.setdefault(names, []).append(assumption)
+    for names, assumptions in by_rules.items():
+        yield Note("unconfirmed", f"Unconfirmed in the rules for {names}: {'; '.join(assumptions)}.", names)
 
 
 def _hit_chance(rules: Rules, is_fitted: bool, scenario: Scenario) -> str:

@@ -21,6 +21,7 @@ from cachelab.core.call import Call
 from cachelab.core.chains import inference_note, with_inferred_conversations
 from cachelab.core.units import format_usd
 from cachelab.providers.catalog import Catalog
+from cachelab.simulation.notes import unconfirmed_notes
 from cachelab.simulation.scenario import Scenario
 
 _COLUMNS = {
@@ -186,9 +187,8 @@ def _notes(judged: list[Sent], unjudged: Counter[str], misses: pd.DataFrame, led
         totals = Totals([ledger.assign(cost_usd=ledger["cost_usd"].where(ledger["input_usd_per_token"].notna()))])
         models, remedy = totals.unpriced_models(), totals.price_remedy()
         notes.append(f"The dollars leave out models without a price: {models}. {remedy}")
-    for name, rules in {sent.rules.name: sent.rules for sent in judged if sent.losses}.items():
-        if rules.unconfirmed:
-            notes.append(f"Unconfirmed in the rules for {name}: {'; '.join(rules.unconfirmed)}.")
+    rested_on = {sent.rules.name: sent.rules for sent in judged if sent.losses}
+    notes += (note.text for note in unconfirmed_notes(rested_on.values()))
     # Said even with no miss, since such a cache has hardly any.
     if any(sent.rules is ANY_CACHE for sent in judged):
         notes.append("Models without cache rules are taken to have a plain prefix cache that never expires.")

@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from operator import itemgetter
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from cachelab.core.call import Call
 from cachelab.core.names import model_id, split_mode
 from cachelab.logs.log_file import LogFile
@@ -64,6 +62,8 @@ def read(file: LogFile) -> Iterable[Call]:
 
 def _as_export(table: "Table", matched: dict[str, str]) -> None:
     """The API gives the model's cost in cents, and leaves out counts of 0."""
+    import numpy as np
+
     from cachelab.core.columns import Coded, or_none, or_zero
 
     counts = {matched[ours]: table.counts(matched[ours]) for ours in _COUNTS}
