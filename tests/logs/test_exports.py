@@ -239,3 +239,39 @@ def test_a_log_that_was_read_is_not_mended_again(save, tmp_path):
 )  # fmt: skip
 def test_a_bill_says_what_unlogged_writes_and_lifetimes_could_add(save, names, cells, bound):
     assert bound in notes(save(f"timestamp,model,input_tokens,{names}", f"2026-07-20 09:00,{cells}"))
+
+
+def test_cursors_billing_export_has_its_counts_in_one_cell(save, tmp_path):
+    header = "Billing Item ID,Event Time,Product,Usage Type,Usage,Pricing Currency,Pricing Contracted,Model,User Email"
+    usage = '"{""cached-prompt-text-tokens"":""100000"",""prompt-text-tokens"":""400000""}"'
+    rows = [
+        f"{letter * 20},2026-11-12T08:57:33.060Z,cursor,{kind},{usage},USD,{charge},Premium (Codex 5.3),a@example.com"
+        for letter, kind, charge in (("a", "included", 0), ("b", "on_demand", 0.7175))
+    ]
+    save(header, *rows)
+    save(header, rows[1], name="later.csv")
+    ledger = cachelab.bill(tmp_path).sort_values("kind")
+    assert list(ledger["cost_usd"]) == pytest.approx([0.7175, 0.7175])
+    assert list(ledger["logged_cost_usd"].fillna(-1)) == [-1, 0.7175]
+    assert "@" not in ledger.to_csv()
+
+
+def test_openrouters_activity_by_day_has_its_charge_as_usage(save):
+    log = save(
+        "date,model_permaslug,endpoint_id,usage,byok_usage_inference,requests,prompt_tokens,completion_tokens,model",
+        "2026-09-06,acme/unlisted-20260101,e1,0.75,0.25,29,363514,47740,acme/unlisted",
+    )
+    [row] = cachelab.bill(log, by="provider").to_dict("records")
+    assert (row["provider"], row["calls"], row["cost_usd"]) == ("openrouter", 29, 1)
+
+
+def test_openais_tokens_for_sharing_data_are_free(save):
+    rows = (f"1790000040,1,gpt-5,{tier},100000,0" for tier in ("incentivized-tier", "default"))
+    log = save("start_time,num_model_requests,model,service_tier,input_tokens,output_tokens", *rows)
+    assert list(cachelab.bill(log)["cost_usd"]) == pytest.approx([0, 0.125])
+
+
+def test_sonnet_5_5s_reads_cost_twice_as_much_in_its_first_days(save):
+    rows = (f"2026-10-{day}T12:00:00Z,claude-sonnet-5-5,100000,100000" for day in ("06", "07"))
+    log = save("timestamp,model,prompt_tokens,cached_tokens", *rows)
+    assert list(cachelab.bill(log)["cost_usd"]) == pytest.approx([0.02, 0.01])

@@ -427,3 +427,26 @@ def test_cursors_auto_has_no_price_since_its_flat_rate_ended():
 def test_a_teams_export_from_cursor_names_the_fee_that_list_prices_lack():
     alone, team = (cachelab.bill(cursor_export("gpt-5", "2026-03-01", **more)) for more in ({}, {"User": "a"}))
     assert [any("$0.25 a million" in note for note in each.attrs["notes"]) for each in (alone, team)] == [False, True]
+
+
+@pytest.mark.filterwarnings("ignore:Sums of cost_usd")
+@pytest.mark.parametrize(
+    ("model", "basis", "usd"),
+    [("claude-new-9", "list", 0.5), ("claude-new-9", "unknown", -1), ("house-model", None, -1)],
+)
+def test_claude_codes_guess_at_a_price_is_not_the_bill(tmp_path, model, basis, usd):
+    used = {model: {"inputTokens": 100_000, "costUSD": 0.5, "costBasis": basis}}
+    result = write_json(tmp_path / "result.json", {"session_id": "s", "total_cost_usd": 0.5, "modelUsage": used})
+    assert list(cachelab.bill(result)["cost_usd"].fillna(-1)) == [usd]
+
+
+def test_pi_bills_the_model_that_a_router_chose_and_counts_replies_without_tokens(tmp_path):
+    def line(number, tokens, **more):
+        usage = {"input": tokens, "output": 0, "cost": {"total": -tokens}}
+        message = {"role": "assistant", "provider": "openrouter", "stopReason": "stop", "usage": usage} | more
+        return {"type": "message", "timestamp": at(number), "message": message}
+
+    routed = line(1, 1000, model="openrouter/auto", responseModel="openai/gpt-5")
+    log = read_log(write_lines(tmp_path / "s.jsonl", [routed, line(2, 0), line(3, 0, provider="openclaw")]))
+    assert [(call.model, call.logged_cost_usd) for call in log.calls] == [("openai/gpt-5", None)]
+    assert list(log.skip_counts()) == ["call logged with no tokens", "message made by the client, not by a model"]

@@ -59,7 +59,9 @@ class Ledger:
         if source != "simulated":
             # A logged 0 is a tool's way to say that it had no price either.
             logged, unlisted = calls["logged_cost_usd"], np.isnan(self._dollars["input_usd_per_token"])
-            self._dollars["cost_usd"] = np.where(unlisted & (logged > 0), logged, self._dollars["cost_usd"])
+            if (is_used := unlisted & (logged > 0)).any():
+                is_used &= ~combined(calls["client"], calls["model"]).where(_has_guessed_cost)
+                self._dollars["cost_usd"] = np.where(is_used, logged, self._dollars["cost_usd"])
         self._columns |= self._dollars
         self._added: list[str] = []
 
@@ -144,6 +146,12 @@ def label_columns(ledger: "pd.DataFrame | Ledger") -> list[str]:
         return list(ledger.labels)
     names = list(ledger.columns)
     return names[names.index("model") + 1 : names.index("input_tokens")]
+
+
+def _has_guessed_cost(client_and_model: tuple[str | None, str | None]) -> bool:
+    """Claude Code prices another maker's model as if it were Opus."""
+    client, model = client_and_model
+    return client == "claude_code" and "claude" not in (model or "claude").lower()
 
 
 def _rent_columns(calls: CallColumns, rents: Sequence[Rent | None] | None) -> dict[str, Any]:

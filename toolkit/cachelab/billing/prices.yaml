@@ -8,6 +8,12 @@ prices:
   - &mythos {provider: anthropic, source: LiteLLM 1.115.1, confidence: seen in source,
              model: claude-mythos-5, input: 10, output: 50}
   - {<<: *mythos, model: claude-mythos-5-1, input: 10, cache_read: 0.25, output: 50}
+  - model: claude-sonnet-5-5
+    from: 2026-09-28
+    until: 2026-10-07
+    cache_read: 0.2
+    source: https://platform.claude.com/docs/en/release-notes/overview, as the press reported the cut on 2026-10-07
+    confidence: reported
   - model: claude-*
     times_input: {cache_read: 0.1, cache_write: 1.25, cache_write_long: 2}
     if_unlisted: true
@@ -55,6 +61,8 @@ prices:
     confidence: documented
 
   # OpenAI
+  - {provider: openai, when: {service_tier: incentivized}, multiply: 0, confidence: reported,
+     source: "the usage API's name for the free tokens of accounts that share data, as users' invoices show"}
   - {provider: openai, when: {completion_window: 2h}, multiply: 0.7, confidence: documented,
      source: &background "https://developers.openai.com/api/docs/guides/background"}
   - {provider: openai, when: {completion_window: 8h}, multiply: 0.6, source: *background, confidence: documented}

@@ -6,7 +6,9 @@ from typing import Any
 from cachelab.core.units import format_usd, some_of
 
 # Dollars over the calls that have both costs.
-COMPARED_SUMS = [f"compared_{name}" for name in ("logged", "listed", "no_cache", "long_premium", "logged_as_free")]
+COMPARED_SUMS = [
+    f"compared_{name}" for name in ("logged", "listed", "no_cache", "long_premium", "logged_as_free", "undated")
+]
 # Tools round each call's cost.
 _TOLERANCE = 0.005
 
@@ -41,6 +43,12 @@ def _cause(provider: str | None, sums: Mapping[str, float]) -> str:
         return "The log prices long-lived writes as short-lived ones"
     if _agree(logged, sums["compared_no_cache"]):
         return "The log prices cached tokens as plain input"
+    if _agree(logged, listed + sums["unlogged_writes_usd"]):
+        return "The log's cost includes cache writes that it has no count of, so the logged cost is what you paid"
+    if _agree(logged, listed + sums["unsplit_writes_usd"]):
+        return "The log prices its writes as long-lived, though its counts do not say so"
     if provider == "openrouter":
         return "OpenRouter charges the price of the host that served each call, so the logged cost is what you paid"
+    if sums["compared_undated"] > 0:
+        return "The log has no dates, so its prices may be those of another day than the price date"
     return "The log uses other prices or counts"

@@ -29,7 +29,7 @@ _SUMMED = [
 ]  # fmt: skip
 _ITEMS = {"uncached input": "uncached", "cache reads": "cache_read", "cache writes": "cache_write", "output": "output"}
 _FINDINGS = {
-    "no_usage": "no usage, and no cost here. `cachelab replay` predicts it from request bodies.",
+    "no_usage": "no usage, and no cost here. If the log has request bodies, `cachelab replay` predicts it.",
     "no_price": "unpriced, and left out of the dollars ({unpriced}). {remedy}",
     "as_logged": "no list price ({as_logged}), so the log's own cost is used. Savings leave these calls out.",
     "contradictory": "token counts contradict each other, so these calls are left out of the dollars.",
@@ -113,12 +113,12 @@ class Totals:
     def items(self) -> "pd.DataFrame":
         return _as_frame(self.item_rows())
 
-    def caveats(self) -> list[str]:
+    def caveats(self, is_stored: bool = True) -> list[str]:
         """What the dollars leave out or assume, and how they compare with any cost in the log."""
         total = self._total
         names = {"unpriced": self.unpriced_models(), "as_logged": some_of(self._models("as_logged"))}
-        # Results store this note, so it reads the same from Python and from the command line.
-        names["remedy"] = self.price_remedy("Give a price file as the option `prices`.")
+        # A note that results store reads the same from Python and from the command line.
+        names["remedy"] = self.price_remedy("Give a price file as the option `prices`." if is_stored else None)
         names |= {name: format_usd(total[name]) for name in ("unlogged_writes_usd", "unsplit_writes_usd")}
         findings = {name: text.format(**names) for name, text in _FINDINGS.items() if total[name] > 0}
         if total["compared"] > 0:
@@ -198,7 +198,8 @@ def _additive_columns(ledger: Any) -> Iterator[tuple[str, Floats | None]]:
     yield "as_logged_usd", only(cost, as_logged) if as_logged.any() else None
     if compared.any():
         long_premium = or_zero(column["cache_write_long_tokens"] * (long - write))
-        beside_logged = (logged, cost, no_cache, long_premium, cost * (logged == 0))
+        is_undated = np.isnan(seconds_in(ledger, "timestamp"))
+        beside_logged = (logged, cost, no_cache, long_premium, cost * (logged == 0), cost * is_undated)
         yield from zip(COMPARED_SUMS, (only(values, compared) for values in beside_logged), strict=True)
     else:
         yield from dict.fromkeys(COMPARED_SUMS).items()

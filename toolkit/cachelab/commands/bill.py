@@ -57,7 +57,7 @@ class Bill:
         self.totals = Totals(
             Ledger.in_parts(self._calls, self._prices), by or "model", time_zone(log_options.get("tz"))
         )
-        self.notes = self.totals.caveats() + peak_notes(self._calls, self._prices) + self.log.notes()
+        self.notes = self.totals.caveats(is_stored=False) + peak_notes(self._calls, self._prices) + self.log.notes()
         if out:
             ledger = (part.frame() for part in Ledger.in_parts(self._calls, self._prices))
             write_parts([self.table] if by else ledger, out, [*self.log.files, *([prices] if prices else [])])

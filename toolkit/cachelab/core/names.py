@@ -80,7 +80,9 @@ _SNAPSHOT = re.compile(
     r"|(?<=\d)-v\d|:\d|[-:])+$"
 )
 # Cursor adds the reasoning setting and the window to a name, as in `claude-4.5-opus-high-thinking` and `gpt-5-high`.
-_EFFORT = re.compile(r"(?:-(?:thinking|none|minimal|low|medium|(?:x|extra-)?high|(?<!codex-)max|1m)){1,3}$")
+_EFFORT = re.compile(
+    r"(?:-(?:thinking|none|minimal|low|medium|(?:x|extra-)?high|(?<!codex-)max|(?<=sol-)ultra|1m)){1,3}$"
+)
 # At other makers such an ending names another model, as in `grok-4-fast`.
 _MODE = re.compile(r"(.*\b(?:claude|gpt-\d|o\d).*)[-:](fast|flex)")
 # A fine-tuned model's name goes on with its owner and its id.

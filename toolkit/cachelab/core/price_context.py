@@ -9,7 +9,7 @@ FREE_REFUSAL = {"refusal": "free"}
 _STANDARD = {"", "none", "standard", "standard_only", "default", "auto", "on_demand", "unspecified", "not_available",
              "global", "soonest", "unlabeled"}  # fmt: skip
 # Other tiers, such as scale and reserved, are capacity bought by contract, and are shown at list price.
-_PRICED_TIERS = ("priority", "flex", "fast", "ultrafast")
+_PRICED_TIERS = ("priority", "flex", "fast", "ultrafast", "incentivized")
 
 
 @lru_cache(maxsize=1024)

@@ -48,6 +48,8 @@ class Skip(NamedTuple):
     number: int = 1
     # Whether calls may have been lost with it.
     is_loss: bool = False
+    # Of a file in no known format, its columns or fields.
+    fields: tuple[str, ...] = ()
 
 
 class NeedsWholeFile(Exception):
@@ -110,11 +112,11 @@ class LogFile:
                 pass
         return parse_time(value, self.options.tz)
 
-    def skip(self, reason: str, damage: bool = False, stray: bool = False) -> None:
+    def skip(self, reason: str, damage: bool = False, stray: bool = False, fields: Iterable[str] = ()) -> None:
         """Count the current record, or the file, as skipped. The option `strict` refuses damage and stray files."""
         if (damage or stray) and self.options.strict:
             raise InputError(reason, f"Remove it, or drop {option('strict', True)} to skip it.", self.name, self.line)
-        self.skipped.append(Skip(reason, self.name, self.line, is_loss=damage))
+        self.skipped.append(Skip(reason, self.name, self.line, is_loss=damage, fields=tuple(fields)))
 
     def open(self) -> AbstractContextManager[BinaryIO]:
         """The content, decompressed and without a byte order mark. UTF-16 is given as UTF-8."""

@@ -12,8 +12,10 @@ from cachelab.core.errors import InputError
 from cachelab.core.registry import Registry
 from cachelab.logs.decoding import wrong_shape
 from cachelab.logs.log_file import LogFile, Skip
+from cachelab.logs.tables.csv_files import possible_headers
 
 _SPEAKS_OF_CALLS = re.compile(rb'"(usage\w*|messages|observations|resourceSpans|\w+_tokens)"')
+_FIELD_NAME, _MOST_NAMED_FIELDS = re.compile(r"[^\W\d][\w. -]{0,39}"), 30
 # These may quote a line of a log, but are none.
 _WRITTEN_BY_HAND = (".md", ".rst", ".html", ".py", ".sh", ".js", ".ts", ".yaml", ".yml", ".toml")
 
@@ -76,8 +78,17 @@ def recognise(file: LogFile, readers: Mapping[str, Reader]) -> str | None:
         raise error.at(file.name) from None
     file.line = None
     if file.head or not file.skipped:
-        file.skip("file in no known format" if file.head else "empty file", stray=True)
+        file.skip("file in no known format" if file.head else "empty file", stray=True, fields=_field_names(file))
     return None
+
+
+def _field_names(file: LogFile) -> list[str]:
+    """A line of prose may have commas too, but seldom only short words between them."""
+    if not file.head or file.name.lower().endswith(_WRITTEN_BY_HAND):
+        return []
+    headers = (header.names for header in possible_headers(file.head)[:1])
+    names = list(file.sample[0]) if file.sample else next(headers, [])
+    return names[:_MOST_NAMED_FIELDS] if all(map(_FIELD_NAME.fullmatch, filter(None, names))) else []
 
 
 def read_as(file: LogFile, format: str | None) -> FileCalls:

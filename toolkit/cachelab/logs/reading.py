@@ -219,7 +219,8 @@ def _how_to_get_calls(log: Log) -> str:
     if log.files:
         return f"The files were read as {', '.join(sorted(set(log.files.values())))}, but hold none."
     example = option("columns", {"input_tokens": "NAME", "model": "NAME"})
+    fields = next((f"The file has {', '.join(skip.fields)}. " for skip in log.skipped if skip.fields), "")
     return (
-        f"For a table of usage, name its columns, as in {example}. "
+        f"For a table of usage, name its columns, as in {example}. {fields}"
         f"The known formats are {', '.join(sorted(readers_in_order()))}."
     )

@@ -74,7 +74,8 @@ class Explanation:
             return f"No misses in {calls:,} call{'s' * (calls != 1)}." if calls else "No call could be judged."
         if paid_usd and self.lost_usd:
             # This is less than the log's bill where some calls are unpriced or could not be judged.
-            paid = f"{format_usd(paid_usd)} paid for {self.ledger['cost_usd'].count():,} calls"
+            how = "predicted" if (self.ledger["source"] == "simulated").any() else "paid"
+            paid = f"{format_usd(paid_usd)} {how} for {self.ledger['cost_usd'].count():,} calls"
             loss = f"{format_usd(self.lost_usd)}, {self.lost_usd / paid_usd:.1%} of the {paid}"
         else:
             is_unpriced = self.misses["lost_usd"].isna().all()

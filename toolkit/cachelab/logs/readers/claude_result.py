@@ -34,7 +34,7 @@ def read(file: LogFile) -> Iterator[Call]:
                 labels={"conversation": result.session_id, "session": result.session_id},
                 usage=total.usage(like=turn.usage or Usage()),
                 extra_counts=total.searches(),
-                logged_cost_usd=total.cost_usd,
+                logged_cost_usd=None if total.cost_basis == "unknown" else total.cost_usd,
                 price_context=(turn.price_context or {}) | (price_context(aggregate="short") or {}),
                 client="claude_code",
                 request_id=counted_since and f"result:{counted_since}:{model}",

@@ -9,6 +9,7 @@ from datetime import UTC
 from operator import itemgetter
 
 from cachelab.core.call import Call
+from cachelab.core.errors import option
 from cachelab.core.usage import usage_from_uncached
 from cachelab.logs.log_file import LogFile
 from cachelab.logs.naming import labels_of
@@ -32,6 +33,8 @@ def read(file: LogFile) -> Iterator[Call]:
     table.drop_totals("model")
     table.drop_rows(table.texts("type").where(lambda kind: kind not in (*_TOKENS, _REQUESTS)), "row of another charge")
     times = or_none(table.times("utc_date" if "utc_date" in table.columns else "start_time_iso", UTC))
+    if file.options.tz is UTC and any(at and at % 3600 == 0 and at % 86400 for at in times[:1]):
+        file.remarks.add(f"The export's days are not UTC's. To group by them, give their zone as {option('tz')}.")
     models, keys, kinds = (table.texts(name).tolist() for name in ("model", "api_key_name", "type"))
     prices = list(zip(models, kinds, table.amounts("price").tolist(), strict=True))
     hours, amounts = _hours_by_price(set(prices)), or_none(table.counts("amount"), int)

@@ -1,4 +1,4 @@
-"""The activity export of OpenRouter (CSV). `cost_total` is what was charged, and input includes cached tokens."""
+"""OpenRouter's activity, by call or by day. It has what was charged, and input includes cached tokens."""
 
 from collections.abc import Iterable
 from datetime import UTC
@@ -13,7 +13,8 @@ _LABELS = ("provider_name", "variant", "user", "app_name", "api_key_name")
 
 
 def _fits(names: set[str]) -> bool:
-    return {"generation_id", "model_permaslug", "tokens_prompt"} <= names
+    is_by_day = {"endpoint_id", "usage", "requests", "prompt_tokens"} <= names
+    return "model_permaslug" in names and (is_by_day or {"generation_id", "tokens_prompt"} <= names)
 
 
 def read(file: LogFile) -> Iterable[Call]:
@@ -23,14 +24,15 @@ def read(file: LogFile) -> Iterable[Call]:
     table = read_table(file, _fits)
     matched = match_columns(table.columns, {}) | {"host": "provider_name"}
     drop_other_rows(table, matched)
+    time, charge = ("created_at", "cost_total") if "generation_id" in table.columns else ("date", "usage")
     return table_calls(
         table,
         matched,
         _LABELS,
         provider=Coded.constant("openrouter", len(table)),
-        started_at=table.times("created_at", UTC),
+        started_at=table.times(time, UTC),
         # With the user's own key, the host charges for the call and OpenRouter only a fee.
-        logged_cost_usd=table.amounts("cost_total") + or_zero(table.amounts("byok_usage_inference")),
+        logged_cost_usd=table.amounts(charge) + or_zero(table.amounts("byok_usage_inference")),
     )
 
 

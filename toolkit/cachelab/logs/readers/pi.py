@@ -56,6 +56,8 @@ class _Message(Struct, gc=False, rename="camel"):
     provider: str | None = None
     model: str | None = None
     response_id: str | None = None
+    # The model that a router chose.
+    response_model: str | None = None
     usage: _Counts | None = None
     stop_reason: str | None = None
     # When the request went out. The line's own time is when the response had ended.
@@ -148,18 +150,24 @@ def _call(file: LogFile, line: _Line, message: _Message, labels: dict[str, str])
         counts.input, counts.cache_read, counts.cache_write, counts.cache_write_long, counts.output
     )
     if not (usage.input_tokens or usage.output_tokens):
-        file.skip("failed call")
+        if message.provider == "openclaw":
+            file.skip("message made by the client, not by a model")
+        else:
+            file.skip("call logged with no tokens" if message.stop_reason in ("stop", "toolUse") else "failed call")
         return None
+    # A router's price is listed as negative.
+    cost = counts.cost.total if counts.cost else None
+    is_routed = str(message.model).startswith("openrouter/") or message.model == "auto"
     started_at = file.time(message.timestamp or line.timestamp)
     return Call(
-        model=message.model,
+        model=(message.response_model if is_routed else None) or message.model,
         provider=provider_name(message.provider),
         api=_APIS.get(message.api or ""),
         started_at=started_at,
         ended_at=file.time(line.timestamp),
         labels=labels,
         usage=usage,
-        logged_cost_usd=counts.cost.total if counts.cost else None,
+        logged_cost_usd=None if cost and cost < 0 else cost,
         client="pi",
         # A branch copies its parent's lines as they were, times and all.
         request_id=message.response_id or (f"pi:{started_at}:{line.timestamp}" if started_at else None),

@@ -10,22 +10,22 @@ import numpy as np
 from cachelab.core.call import STANDARD_LABELS
 from cachelab.core.call_columns import LABEL, CallColumns
 from cachelab.core.columns import Coded, Column, Floats, combined, or_zero
-from cachelab.core.errors import option
+from cachelab.core.errors import InputError
 from cachelab.core.evidence import Evidence
 from cachelab.core.names import provider_name
 from cachelab.core.price_context import parse_context, price_context
 from cachelab.core.usage import EXTRA_COUNTS, MEDIA
-from cachelab.logs.tables.cells import CURRENCY_SIGN
+from cachelab.logs.tables.cells import CURRENCY_SIGN, is_true
 from cachelab.logs.tables.counts import usage_counts
-from cachelab.logs.tables.names import INPUT_COUNTS, columns_meaning, is_label, match_columns
-from cachelab.logs.tables.sums import are_sums
+from cachelab.logs.tables.hints import remark_on_unmatched, with_plain_matches
+from cachelab.logs.tables.names import INPUT_COUNTS, columns_meaning, is_label, is_loose, match_columns
+from cachelab.logs.tables.sums import are_sums, without_running_totals
 from cachelab.logs.tables.table import Table
 
 _CLOCK = re.compile(r"\d\d?:\d\d(:[\d.,]+)?\s*[a-z.]*([+-][\d:]+)?", re.IGNORECASE)
 _MIDNIGHT = " 00:00:00"
 _DOLLARS = re.compile(r"usd?|(us ?)?(\$|dollars?)", re.IGNORECASE)
 _MAIN_COUNTS = (INPUT_COUNTS, ("cache_read_tokens",), ("output_tokens",))
-_TRUE = ("true", "1", "yes", "wahr", "vrai")
 
 
 def matched_calls(table: Table) -> CallColumns:
@@ -45,6 +45,8 @@ def matched_calls(table: Table) -> CallColumns:
             rest.columns.pop(names[0], None)
             calls = CallColumns.joined([matched_calls(part) for part in (table.only(~apart), rest) if len(part)])
             return calls.take(np.argsort(calls["line"], kind="stable"))
+    matched = with_plain_matches(table, matched)
+    remark_on_unmatched(table, matched)
     return table_calls(table, matched)
 
 
@@ -67,20 +69,24 @@ def table_calls(
 
     `known` are columns that the format settles, by the names of `CallColumns`.
     """
-    columns: dict[str, Any] = {"started_at": _times(table, matched), **usage_counts(table, matched)}
+    columns: dict[str, Any] = {"started_at": _times(table, matched)}
+    logged_usd = _logged_dollars(table, matched)
+    columns |= usage_counts(table, matched, logged_usd)
     columns |= {
         "line": table.lines,
         "file": Coded.constant(table.file.name, len(table)),
         "provider": table.texts(matched.get("provider")).map(provider_name),
         "first_token_at": columns["started_at"] + table.amounts(matched.get("ttft_seconds")),
-        "logged_cost_usd": _logged_dollars(table, matched),
+        "logged_cost_usd": logged_usd,
         "requests": table.counts(matched.get("calls")),
         "extra_counts": _extra_counts(table, matched),
         "evidence": _evidence(table, matched),
     }
     named = _label_columns(table, matched) if labels is None else {n: n for n in labels if n in table.columns}
     if "price_context" not in known:
-        columns["price_context"] = _price_contexts(table, matched, are_sums(table, matched, columns, named.values()))
+        sums = are_sums(table, matched, columns, named.values())
+        columns["price_context"] = _price_contexts(table, matched, sums)
+        columns |= without_running_totals(table, matched, columns) if labels is None and any(sums.values) else {}
     columns |= known
     texts = {ours: matched.get(ours) for ours in ("model", "account", "request_id")}
     texts |= {LABEL + label: name for label, name in named.items()}
@@ -130,6 +136,11 @@ def _joined_time(parts: tuple[str | None, ...]) -> str | None:
 def _logged_dollars(table: Table, matched: Mapping[str, str]) -> Floats:
     """A cost in another currency is unknown, as it would otherwise stand in for a missing price."""
     name = matched.get("logged_cost_usd")
+    if name and is_loose(name) and "logged_cost_usd" not in table.file.options.columns:
+        try:
+            table.amounts(name)
+        except InputError:
+            name = None
     if not name or name not in table.columns or "usd" in name:
         return table.amounts(name)
     is_other = table.texts(matched.get("currency")).where(lambda unit: unit and not _DOLLARS.fullmatch(unit))
@@ -155,7 +166,7 @@ def _extra_counts(table: Table, matched: Mapping[str, str]) -> Coded | None:
 
 def _evidence(table: Table, matched: Mapping[str, str]) -> Coded:
     def evidence(row: tuple[str | None, str | None]) -> Evidence | None:
-        is_partial = (row[1] or "").lower() in _TRUE
+        is_partial = is_true(row[1])
         return Evidence(host=row[0], output_is_partial=is_partial) if row[0] or is_partial else None
 
     return combined(table.texts(matched.get("host")), table.texts(matched.get("output_is_partial"))).map(evidence)
@@ -163,9 +174,6 @@ def _evidence(table: Table, matched: Mapping[str, str]) -> Coded:
 
 def _label_columns(table: Table, matched: Mapping[str, str]) -> dict[str, str]:
     others = [name for name in table.columns if name not in matched.values() and name not in matched]
-    for ours, sign, what in (("cache_read_tokens", "cach", "cached tokens"), ("timestamp", "timestamp|^date", "times")):
-        if ours not in matched and (unread := next((name for name in others if re.search(sign, name)), None)):
-            table.file.remarks.add(f"If {unread} holds {what}, give {option('columns', {ours: unread})}.")
     labels = {name.removeprefix("labels_"): name for name in others if is_label(name)}
     return labels | {ours: matched[ours] for ours in STANDARD_LABELS if ours in matched}
 
@@ -173,7 +181,7 @@ def _label_columns(table: Table, matched: Mapping[str, str]) -> dict[str, str]:
 def _price_contexts(table: Table, matched: Mapping[str, str], aggregates: Coded) -> Coded:
     def context(row: tuple[str | None, ...]) -> dict[str, str] | None:
         aggregate, saved, tier, batch, speed, geo, region, window = row
-        tier = "batch" if (batch or "").lower() in _TRUE else tier
+        tier = "batch" if is_true(batch) else tier
         # A column of that name may also hold tokens a second.
         speed = speed if (speed or "").isalpha() else None
         return (price_context(tier, speed, geo, aggregate, region, window) or {}) | parse_context(saved) or None

@@ -70,6 +70,10 @@ def as_text(cell: object) -> str | None:
     return text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text or None
 
 
+def is_true(text: str | None) -> bool:
+    return (text or "").lower() in ("true", "1", "yes", "wahr", "vrai")
+
+
 def as_count(cell: object) -> int | None:
     text = str(cell).strip()
     if isinstance(cell, str) and not text.isdigit() and _GROUPED.fullmatch(text):

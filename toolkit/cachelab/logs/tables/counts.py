@@ -1,19 +1,22 @@
 """A table's token counts as `Usage` has them: input with its cached tokens, and output with its thinking."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cachelab.core.columns import Floats, or_zero
+from cachelab.core.columns import Coded, Floats, or_zero
 from cachelab.core.errors import InputError, option
 from cachelab.logs.cached_twice import stays_just_under
 from cachelab.logs.tables.names import CACHE_COUNTS, columns_meaning, hidden_cache_count, names_leave_cache_out
 from cachelab.logs.tables.table import Table
 
+_MOST_FITTED = 500
 
-def usage_counts(table: Table, matched: Mapping[str, str]) -> dict[str, Floats]:
+
+def usage_counts(table: Table, matched: Mapping[str, str], logged_usd: Floats) -> dict[str, Floats]:
     def counts(ours: str) -> Floats:
         return table.counts(matched.get(ours))
 
@@ -26,14 +29,13 @@ def usage_counts(table: Table, matched: Mapping[str, str]) -> dict[str, Floats]:
     cached, totals = or_zero(reads) + or_zero(writes), counts("total_tokens")
     if "input_tokens" in matched:
         inputs = counts("input_tokens")
-        inputs = inputs + cached * _cache_is_apart(table, matched, inputs, cached, totals - outputs)
+        by_cost = partial(
+            _cost_adds_cache, table.texts(matched.get("model")), logged_usd, (inputs, reads, writes, outputs)
+        )
+        inputs = inputs + cached * _cache_is_apart(table, matched, inputs, cached, totals - outputs, by_cost)
     else:
         inputs = counts("uncached_tokens") + cached
-    if "thinking_tokens" in matched:
-        # Gemini and xAI count thinking outside the output, which a total shows.
-        thinking = counts("thinking_tokens")
-        is_apart = ("candidates" in matched.get("output_tokens", "")) | (totals == inputs + outputs + thinking)
-        outputs = np.where(is_apart, _sums(outputs, thinking), outputs)
+    outputs = _with_thinking(table, matched, outputs, totals - inputs)
     # Some totals leave out cached tokens, or thinking. A larger one has tokens that no column accounts for.
     if (unaccounted := totals > inputs + or_zero(outputs)).any() and "output_tokens" in matched:
         table.file.remarks.add(
@@ -52,6 +54,41 @@ def usage_counts(table: Table, matched: Mapping[str, str]) -> dict[str, Floats]:
         "cache_write_long_tokens": np.where(writes == 0, 0, long),
         "output_tokens": outputs,
     }
+
+
+def _with_thinking(table: Table, matched: Mapping[str, str], outputs: Floats, all_made: Floats) -> Floats:
+    """Gemini and xAI count thinking outside the output. A total shows that, and so does thinking that exceeds it."""
+    if "thinking_tokens" not in matched and "total_tokens" not in matched:
+        return outputs
+    models, thinking = table.texts(matched.get("model")), table.counts(matched.get("thinking_tokens"))
+    if "thinking_tokens" not in matched:
+        return np.where(models.where(_counts_thinking_apart) & (all_made > outputs), all_made, outputs)
+    exceeding = set(models[thinking > outputs].compacted().values)
+    is_alike = models.where(lambda model: model in exceeding or _counts_thinking_apart(model))
+    is_apart = ("candidates" in matched.get("output_tokens", "")) | (all_made == outputs + thinking)
+    is_apart |= bool(exceeding) & is_alike & (all_made != outputs)
+    return np.where(is_apart, _sums(outputs, thinking), outputs)
+
+
+def _counts_thinking_apart(model: str | None) -> bool:
+    return "gemini" in (model or "").lower() or "grok" in (model or "").lower()
+
+
+def _cost_adds_cache(models: Coded, logged_usd: Floats, counts: Sequence[Floats], rows: NDArray[np.bool_]) -> bool:
+    """Whether the log's own cost charges cached tokens on top of the input. `counts` are input, read, write, output.
+
+    The prices are fitted to one model's rows. Were reads part of the input, theirs would come out as a discount.
+    """
+    if not (rows := rows & (logged_usd > 0)).any():
+        return False
+    own = np.flatnonzero((models.codes == np.bincount(models.codes[rows]).argmax()) & (logged_usd > 0))[:_MOST_FITTED]
+    tokens = np.column_stack([or_zero(each[own]) for each in counts])
+    prices, _, rank, _ = np.linalg.lstsq(tokens, logged_usd[own])
+    plain, read, write, _ = prices
+    is_exact = np.allclose(tokens @ prices, logged_usd[own], rtol=0.005, atol=0)
+    if not (is_exact and len(own) > rank == tokens.any(axis=0).sum() and plain > 0):
+        return False
+    return bool(0.01 < read / plain < 0.3 if tokens[:, 1].any() else write / plain > 1.1)
 
 
 def _written(table: Table, matched: Mapping[str, str], ours: str) -> Floats:
@@ -80,8 +117,9 @@ def _refuse_unread_cache(table: Table, matched: Mapping[str, str]) -> None:
 
 
 def _cache_is_apart(
-    table: Table, matched: Mapping[str, str], inputs: Floats, cached: Floats, prompts: Floats
-) -> NDArray[np.bool_] | bool:
+    table: Table, matched: Mapping[str, str], inputs: Floats, cached: Floats, prompts: Floats,
+    cost_adds_cache: Callable[[NDArray[np.bool_]], bool],
+) -> NDArray[np.bool_] | bool:  # fmt: skip
     """The rows whose input leaves out cached tokens. Another count tells, or the names, or else most rows agree."""
     name, over = matched["input_tokens"], cached > inputs
     with_cache = (cached > 0) & (inputs >= 0)
@@ -90,17 +128,20 @@ def _cache_is_apart(
     if "total_tokens" in matched and (prompts == inputs + cached)[with_cache].all():
         return True
     is_named_so = names_leave_cache_out(matched) and "input_tokens" not in table.file.options.columns
-    if not (is_named_so or over.any()):
-        return False
     # A log of several providers often keeps each one's own count, and only Claude's leaves out cached tokens.
     is_claude = table.texts(matched.get("model")).where(lambda model: "claude" in (model or "").lower())
+    if not (is_named_so or over.any()):
+        is_open = with_cache & is_claude & (prompts != inputs) & ("input_tokens" not in table.file.options.columns)
+        return _is_apart_by_cost(table, name, is_open, cached / np.fmax(inputs, 1), cost_adds_cache)
 
     def says_apart(rows: NDArray[np.bool_]) -> bool:
         if is_named_so:
             return not stays_just_under(cached[rows], inputs[rows])
         return bool(over[rows].sum() * 2 > rows.sum())
 
-    claude_apart, others = says_apart(with_cache & is_claude), with_cache & ~is_claude
+    # One such row may be a slip, but Claude's own count leaves them out.
+    claude_apart = says_apart(with_cache & is_claude) or bool((over & is_claude).sum() > 1)
+    others = with_cache & ~is_claude
     all_apart = others.any() and (says_apart(others) or (claude_apart and over[others].any()))
     apart: NDArray[np.bool_] = all_apart | (is_claude & claude_apart)
     if (doubtful := over & ~apart).any():
@@ -118,3 +159,21 @@ def _cache_is_apart(
             f"If it includes them, give {option('columns', {'input_tokens': name})}."
         )
     return apart
+
+
+def _is_apart_by_cost(
+    table: Table, name: str, rows: NDArray[np.bool_], cached_shares: Floats,
+    cost_adds_cache: Callable[[NDArray[np.bool_]], bool],
+) -> NDArray[np.bool_] | bool:  # fmt: skip
+    """For Claude's rows, where the counts show nothing. On other models, such a cost is mostly the app's mistake."""
+    if not rows.any() or "prompt" in name or "total" in name:
+        return False
+    if cost_adds_cache(rows):
+        table.file.remarks.add(f"The column {name} is read as leaving out Claude's cached tokens, as the costs do.")
+        return rows
+    if np.median(cached_shares[rows]) < 0.5:
+        table.file.remarks.add(
+            f"The column {name} is read as including cached tokens. If it is Anthropic's own count, which leaves them "
+            f"out, give {option('columns', {'uncached_tokens': name})}."
+        )
+    return False

@@ -29,7 +29,7 @@ _WORDS_BY_MEANING = {
     "miss": "miss uncached non no fresh",
     "short": "5m 30m",
     "long": "1h 12h",
-    "think": "reasoning thinking thoughts thought",
+    "think": "reasoning thinking think thoughts thought",
     "total": "total",
     "tokens": "token tokens",
     "": f"count num n content ephemeral ttl native step {_CONTAINERS}",
@@ -53,7 +53,8 @@ INPUT_COUNTS = ("input_tokens", "uncached_tokens")
 CACHE_COUNTS = tuple(ours for ours in _COUNTS if ours.startswith("cache"))
 # Our other columns, then the names that are taken for each. These may lie in any container.
 _FIELDS = {
-    "model": "model_name model_id model_version response_model model_permaslug",
+    "model": "model_name model_id model_version response_model model_permaslug model_used reported_model served_model"
+    " actual_model provider_model requested_model modell modelo",
     "provider": "llm_provider",
     "timestamp": "started_at start_time created_at datetime",
     "logged_cost_usd": "cost_usd cost spend total_cost total_cost_usd cost_total total_gross_spend_usd",
@@ -67,7 +68,7 @@ _PLAIN_FIELDS = {
     **{f"{side}_{medium}_tokens": "" for side in ("input", "output") for medium in MEDIA},
     **{f"cache_read_{medium}_tokens": f"input_cached_{medium}_tokens" for medium in MEDIA},
     "timestamp": "started_at start_time created_at created datetime ts date usage_date_utc usage_date timestamp_utc"
-    " datetime_utc date_utc time_utc created_at_utc logged_at time day",
+    " datetime_utc date_utc time_utc created_at_utc logged_at time day timestamp_ms ts_ms unix_ms epoch_ms",
     "output_is_partial": "",
     "ttft_seconds": "",
     "request_id": "response_id response_metadata_id message_id generation_id id",
@@ -82,7 +83,8 @@ _PLAIN_FIELDS = {
         form.format(unit)
         for unit in ("request", "call", "invocation", "model_request", "api_request", "api_call", "llm_call")
         for form in ("{}s", "{}_count", "num_{}s", "n_{}s", "number_of_{}s", "total_{}s")
-    ),
+    )
+    + " num_turns",
     "currency": "cost_currency",
     "conversation": "conversation_id session_id session thread_id",
     "tenant": "tenant_id",
@@ -103,14 +105,20 @@ _FIELD_NAMED = {plain_name(name): ours for ours, others in _FIELDS.items() for n
 # Of the ids in a container, only a reply's is sure to name one call.
 _FIELD_NAMED |= dict.fromkeys(("responseid", "responsemetadataid"), "request_id")
 _IN_CONTAINERS = re.compile(f"(?:{_CONTAINERS.replace(' ', '|')}){{1,6}}({'|'.join(_FIELD_NAMED)})")
+# Names that are taken only where no surer one is. A cost must be the whole call's, not a part, a rate or a saving.
+_OF_A_COST = "(?:est(?:imated)?|approx|total|api|billed|actual|equiv(?:alent)?|call|llm|listprice|kosten|cost|usd|in)"
+_LOOSE = {
+    "logged_cost_usd": re.compile(f"(?=.*(?:cost|usd))(?!.*in$|in){_OF_A_COST}{{1,5}}"),
+    "model": re.compile("models|llm"),
+}
 # Beside these, a plain `input_tokens` is Anthropic's or Bedrock's count, which leaves out cached tokens.
 _APART = re.compile(r"cache_?(read|creation)_?input_?token(s|_?count)$|cachecreationtokens$")
 # Measures, text and secrets are no labels, and nor are the ledger's own columns.
 _NOT_A_LABEL = re.compile(
-    r".*(tokens?|_usd|_seconds|_ms|_rate|cost|count|_at|_time|_time_iso|secret|password|authorization|api_?key)$"
+    r".*(tokens?|_usd|_seconds|_secs?|_s|_minutes|_ms|_rate|cost|count|_at|_time|_time_iso|secret|password|authorization|api_?key)$"
     r"|(usage|request|response|(request|response)body|headers|tokens|cost)_.*|unnamed_\d+"
     r"|(?!labels_)(.*_)?(prompt|completion|input|output|messages?|content|text|question|answer)|request|response"
-    r"|file|line|source|token_source|model|provider|timestamp|api|latency|duration"
+    r"|file|line|source|token_source|model|provider|timestamp|api|latency|duration|seconds"
 )
 
 
@@ -122,9 +130,11 @@ def _reading(name: str) -> tuple[str | None, tuple[int, ...]]:
     if nested := _IN_CONTAINERS.fullmatch(plain):
         # The model that answered comes before the one that was asked for.
         return _FIELD_NAMED[nested[1]], (1, "request" in plain, len(plain))
+    if loose := next((ours for ours, pattern in _LOOSE.items() if pattern.fullmatch(plain)), None):
+        return loose, (2, "actual" not in plain and "billed" not in plain, "total" not in plain, len(plain))
     words = [word for part in name.split("_") for word in _WORD.findall(part)]
     said = {_MEANINGS[word] for word in words}
-    said |= {"cache"} if {"in", "hit"} <= said else set()
+    said |= {"cache"} if "in" in said and said & {"hit", "miss"} else set()
     # `total_token_usage` and the like are running totals.
     if "".join(words) != plain or re.search("total.*usage", plain):
         return None, ()
@@ -141,6 +151,10 @@ def _reading(name: str) -> tuple[str | None, tuple[int, ...]]:
 def meaning_of(name: str) -> str | None:
     """Our name for a column, as `column_key` spells it."""
     return _reading(name)[0]
+
+
+def is_loose(name: str) -> bool:
+    return _reading(name)[1][:1] == (2,)
 
 
 def columns_meaning(ours: str, names: Collection[str]) -> list[str]:
@@ -174,11 +188,18 @@ def match_columns(names: Collection[str], chosen: Mapping[str, str]) -> dict[str
         matched.setdefault(ours, columns_meaning(ours, free)[0])
     if "uncached_tokens" in chosen and "input_tokens" not in chosen:
         matched.pop("input_tokens", None)
-    # A bare `input` is a count only beside a cache's. Without a time, the table may be one of prices.
-    if "timestamp" in matched and matched.keys() & CACHE_COUNTS and not matched.keys() & INPUT_COUNTS:
-        bare = {meaning_of(f"{name}_tokens"): name for name in sorted(free, key=len, reverse=True)}
-        matched = {ours: bare[ours] for ours in ("input_tokens", "output_tokens") if ours in bare} | matched
+    if not matched.keys() & INPUT_COUNTS:
+        bare = bare_counts(free)
+        # A bare `input` may be a prompt, unless it stands beside a cache's count, or a price, unless calls have times.
+        is_count = matched.keys() & {"timestamp", "request_id"} and matched.keys() & CACHE_COUNTS
+        if is_count or ("model" in matched and {"in", "out"} <= free):
+            matched = {ours: bare[ours] for ours in ("input_tokens", "output_tokens") if ours in bare} | matched
     return matched
+
+
+def bare_counts(names: Collection[str]) -> dict[str | None, str]:
+    """The columns that would be counts if their names ended in `tokens`."""
+    return {meaning_of(f"{name}_tokens"): name for name in sorted(names, key=len, reverse=True)}
 
 
 def is_usage_table(names: set[str], chosen: Mapping[str, str]) -> bool:

@@ -1,10 +1,11 @@
-"""Which rows of a table are sums of calls. Taken for calls, they would pay the higher price of a long prompt."""
+"""Rows that are sums of calls, which would otherwise pay the price of a long prompt, and rows of running totals."""
 
 import re
 from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from cachelab.core.call_columns import COUNTS
 from cachelab.core.columns import Coded, Floats, combined
 from cachelab.core.units import QUARTER_HOUR_SECONDS
 from cachelab.logs.tables.table import Table
@@ -13,6 +14,8 @@ _LARGEST_PROMPT_TOKENS = 2**21
 # With a larger share of rows that no call could be, the other rows are sums too.
 _MOST_STRAY_SUMS = 0.05
 _LONG_PROMPT_TOKENS = 200_000
+# Separate sums would rise in every count this often only by a rare chance. A total may start again after a restart.
+_LEAST_RISES, _LEAST_SHARE_OF_RISES = 4, 0.9
 _NAMES_A_DAY = re.compile(r"(.*_)?(date|day)(_utc)?")
 
 
@@ -32,6 +35,25 @@ def are_sums(table: Table, matched: Mapping[str, str], columns: Mapping[str, Flo
                 "on some models. If rows are sums of calls, add a column `calls` that says how many."
             )
     return Coded(sums.astype(np.intp), [None, "short"]) if sums.any() else Coded.constant(None, len(sums))
+
+
+def without_running_totals(
+    table: Table, matched: Mapping[str, str], columns: Mapping[str, Floats]
+) -> dict[str, Floats]:
+    """For a table of sums in which each row has its session's total so far: what each row adds. Else nothing."""
+    sessions = table.texts(matched.get("conversation")).distinct()
+    order = np.lexsort((columns["started_at"], sessions.codes))
+    goes_on = (np.diff(sessions.codes[order]) == 0) & sessions.where(bool)[order[1:]]
+    earlier, later = order[:-1][goes_on], order[1:][goes_on]
+    steps = {name: columns[name][later] - columns[name][earlier] for name in (*COUNTS, "requests", "logged_cost_usd")}
+    rises = ~np.any([steps[name] < 0 for name in COUNTS], axis=0) & ~(steps["requests"] <= 0)
+    if (rises & (steps["output_tokens"] > 0)).sum() < _LEAST_RISES or rises.mean() < _LEAST_SHARE_OF_RISES:
+        return {}
+    table.file.remarks.add("Each row is read as its session's total so far, as all its counts rise within a session.")
+    added = {name: columns[name].copy() for name in steps}
+    for name, step in steps.items():
+        added[name][later[rises]] = step[rises]
+    return added
 
 
 def _has_clock(times: Floats) -> bool:

@@ -32,6 +32,8 @@ class ModelTotal(Struct, gc=False, rename="camel"):
     output_tokens: Count = 0
     web_search_requests: Count = 0
     cost_usd: float | None = field(default=None, name="costUSD")
+    # "unknown" where the cost is a guess.
+    cost_basis: str | None = None
 
     def usage(self, like: Usage | None = None) -> Usage:
         """Earlier versions do not split their totals by lifetime, so the split of `like` stands in."""
