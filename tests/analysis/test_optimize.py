@@ -426,3 +426,13 @@ def test_a_converse_user_is_told_to_place_cache_points():
     prompts = (Prompt((system, Message("user", (Block("text", f"{n}?"),))), api="converse") for n in range(5))
     calls = [Call(model=MODEL, provider="bedrock", api="converse", prompt=prompt) for prompt in prompts]
     assert cachelab.optimize(calls, risky=False).plan.how[0].startswith("Put `cachePoint` on the shared system prompt")
+
+
+def test_a_batch_keeps_the_fees_for_searches_and_the_price_of_its_region():
+    frame = pd.DataFrame({"timestamp": [1_790_000_000, 1_790_009_000], "model": "claude-sonnet-4-6"})
+    frame = frame.assign(input_tokens=100_000, cache_read_tokens=0, output_tokens=0, web_searches=5, inference_geo="us")
+    risky = cachelab.optimize(frame, compare=["deepseek-flash"]).risky.set_index("change")
+    halved = 2 * (0.3 * 1.1 / 2 + 0.05)
+    assert list(risky.loc[["batch_with_hits", "batch_without_hits"], "cost_after_usd"]) == pytest.approx([halved] * 2)
+    assert "Web searches cost" in risky.loc["model=deepseek-flash", "how"]
+    assert "Web searches cost" in " ".join(cachelab.replay(frame, model="deepseek-flash").attrs["notes"])

@@ -168,3 +168,23 @@ def test_a_refusal_names_the_files_own_fields(tmp_path):
 def test_a_difference_from_the_logged_cost_is_named(row, cause):
     frame = pd.DataFrame([{"model": CLAUDE, "prompt_tokens": 100_000, "cached_tokens": 0, "output_tokens": 0} | row])
     assert cause in " ".join(cachelab.bill(frame).attrs["notes"])
+
+
+def test_of_two_loose_costs_the_fuller_is_taken():
+    frame = pd.DataFrame({"model": CLAUDE, "input_tokens": [1, 2], "dollars": [3, 4], "llm_cost": [None, 1]})
+    assert [call.logged_cost_usd for call in read_log(frame).calls] == [3, 4]
+
+
+def test_naming_a_label_leaves_each_rows_own_counts_alone(tmp_path):
+    rows = [
+        {"who": CLAUDE, "usage": {"input_tokens": 5}},
+        {"who": "gemini-2.5-flash", "usage": {"prompt_token_count": 7}},
+    ]
+    log = write_lines(tmp_path / "a.jsonl", [row | {"output_tokens": 1} for row in rows])
+    assert [usage.input_tokens for usage in usages(log, columns={"model": "who"})] == [5, 7]
+
+
+@pytest.mark.parametrize(("models", "tokens"), [([CLAUDE, "gpt-5", "ALL"], [1, 2]), (["all"] * 3, [1, 2, 3])])
+def test_a_row_for_all_models_is_a_total_beside_rows_for_each(models, tokens):
+    frame = pd.DataFrame({"model": models, "input_tokens": [1, 2, 3]})
+    assert [usage.input_tokens for usage in usages(frame)] == tokens

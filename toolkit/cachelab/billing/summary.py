@@ -213,7 +213,7 @@ def _additive_columns(ledger: Any) -> Iterator[tuple[str, Floats | None]]:
         "no_usage": ~has_usage & ~priced,
         "no_price": has_usage & ~priced & ~contradictory,
         "no_reads": has_usage & ~counted,
-        "no_writes": counted & np.isnan(writes) & (write > plain),
+        "no_writes": counted & np.isnan(writes) & (write > plain) & (billed_uncached > 0),
         "no_output": has_usage & np.isnan(column["output_tokens"]),
         "partial_output": numbers_in(ledger, "output_is_partial") == 1,
         "no_split": (writes > 0) & np.isnan(column["cache_write_long_tokens"]) & (long > write),

@@ -67,6 +67,11 @@ class ReadOptions:
     columns: Mapping[str, str] = field(default_factory=dict)
     bodies: BodyParser = field(default_factory=BodyParser)
 
+    @property
+    def names_counts(self) -> bool:
+        """Whether the user has chosen a column of token counts, which then holds for every row."""
+        return any(ours.endswith("_tokens") for ours in self.columns)
+
 
 class LogFile:
     def __init__(self, name: str, options: ReadOptions, stored_at: str | None = None, part: range | None = None):

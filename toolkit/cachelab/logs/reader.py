@@ -15,7 +15,7 @@ from cachelab.logs.log_file import LogFile, Skip
 from cachelab.logs.tables.csv_files import possible_headers
 
 _SPEAKS_OF_CALLS = re.compile(rb'"(usage\w*|messages|observations|resourceSpans|\w+_tokens)"')
-_FIELD_NAME, _MOST_NAMED_FIELDS = re.compile(r"[^\W\d][\w. -]{0,39}"), 30
+_FIELD_NAME, _MOST_NAMED_FIELDS = re.compile(r"(?!\d)[\w.$@ -]{1,40}"), 30
 # These may quote a line of a log, but are none.
 _WRITTEN_BY_HAND = (".md", ".rst", ".html", ".py", ".sh", ".js", ".ts", ".yaml", ".yml", ".toml")
 

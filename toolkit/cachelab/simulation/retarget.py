@@ -18,6 +18,8 @@ from cachelab.providers.view import opens_with_ignored_block
 from cachelab.simulation.notes import Note
 from cachelab.simulation.scenario import Scenario
 
+MOVED_SEARCHES = "Web searches cost what the new model's do, or nothing if it lists no price for them."
+
 
 class _Route(NamedTuple):
     source: Rules
@@ -128,6 +130,8 @@ class Retargeter:
             call.evidence = replace(call.evidence, host=None)
         if not keeps_host:
             call.api = target.api
+            if "web_searches" in (call.extra_counts or ()):
+                self._notes[Note("not_carried", MOVED_SEARCHES)] = None
             is_batch = (call.price_context or {}).get("processing") == "batch"
             call.price_context = {"processing": "batch"} if is_batch else None
         if not call.usage or call.usage.input_tokens is None:

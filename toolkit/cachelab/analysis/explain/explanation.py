@@ -19,6 +19,7 @@ from cachelab.billing.prices import PriceBook
 from cachelab.billing.summary import Totals
 from cachelab.core.call import Call
 from cachelab.core.chains import inference_note, with_inferred_conversations
+from cachelab.core.errors import option
 from cachelab.core.units import format_usd
 from cachelab.providers.catalog import Catalog
 from cachelab.simulation.notes import unconfirmed_notes
@@ -31,7 +32,8 @@ _COLUMNS = {
 }  # fmt: skip
 _RATES = [f"{item}_usd_per_token" for item in ("input", "cache_read", "cache_write", "cache_write_long")]
 _UNJUDGED = {
-    "mixed": "usage with no conversation label, from a file that holds several conversations. Log that label.",
+    "mixed": "usage with no conversation label, from a file that holds several conversations. Log that label, or name "
+    "its column with {option}.",
     "no_rules": "no cache counts, and no cache rules for the model. Describe its cache in a rules file.",
     "no_cache": "the model has no cache.",
     "rented": "the request names a rented cache, whose content is not in the log.",
@@ -179,7 +181,8 @@ def _unrepaid_usd(sent: Sent, rates: list[float]) -> float:
 
 def _notes(judged: list[Sent], unjudged: Counter[str], misses: pd.DataFrame, ledger: pd.DataFrame) -> list[str]:
     calls = len(judged) + unjudged.total()
-    notes = [f"Not judged, {count:,} of {calls:,} calls: {_UNJUDGED[why]}" for why, count in unjudged.items()]
+    reasons = {why: _UNJUDGED[why].format(option=option("columns", {"conversation": "NAME"})) for why in unjudged}
+    notes = [f"Not judged, {count:,} of {calls:,} calls: {reasons[why]}" for why, count in unjudged.items()]
     for fidelity, count in Counter(sent.call.fidelity for sent in judged if sent.call.fidelity != "text").items():
         notes.append(f"{count:,} of {calls:,} calls {_LIMITS_BY_FIDELITY[fidelity]}")
     notes += filter(None, [inference_note([sent.call for sent in judged])])

@@ -18,8 +18,12 @@ from cachelab.analysis.optimize.shortening import (
 )
 from cachelab.billing.ledger import price_ledger
 from cachelab.core.clients import Client
+from cachelab.core.columns import coded_in
+from cachelab.core.price_context import context_text, parse_context
+from cachelab.simulation.retarget import MOVED_SEARCHES
 
 DEFAULT_MODELS = ("claude-sonnet-5-6", "gpt-6.2-sol", "deepseek-flash")
+_REPLACED_BY_BATCH = ("service_tier", "speed", "completion_window")
 
 
 class RiskySettings(NamedTuple):
@@ -50,6 +54,12 @@ def risky_rows(chosen: Choices, planned: Cost, settings: RiskySettings) -> list[
         Row.of(*words, saved, planned, planned.minus(sum_costs(saved.values()))) for words, saved in savings.items()
     )
     return sorted(rows, key=lambda row: -row.saving_usd)
+
+
+def _in_a_batch(context: str | None) -> str | None:
+    """A batch replaces the call's tier and speed. Its region still has its price."""
+    kept = {key: value for key, value in parse_context(context).items() if key not in _REPLACED_BY_BATCH}
+    return context_text(kept | {"processing": "batch"})
 
 
 class _RiskyChanges:
@@ -110,14 +120,16 @@ class _RiskyChanges:
     def _batch(self) -> Iterator[_Offer]:
         """A batch runs in no set order, so the truth lies between keeping the plan's hits and having none."""
         group, prices = self._group, self._group.setup.prices
-        uncached = group.as_logged.ledger[["provider", "model", "timestamp", "input_tokens", "output_tokens"]]
+        logged = group.as_logged.ledger
+        uncached = logged.drop(columns=[name for name in logged if str(name).startswith(("cache_", "storage_"))])
         cases = [("without_hits", "worst case, in which none hits the cache", uncached, group.as_logged.origins)]
         # Bedrock's batches have no cache.
         if prices.tariff(group.calls[0].provider, group.models[0]).listing.provider != "bedrock":
             best = "best case, in which they hit the cache as now"
             cases.append(("with_hits", best, self._planned.ledger, self._planned.origins))
         for name, case, ledger, origins in cases:
-            dollars = price_ledger(ledger.assign(price_context="processing=batch"), prices)["cost_usd"]
+            contexts = coded_in(ledger, "price_context").map(_in_a_batch).tolist()
+            dollars = price_ledger(ledger.assign(price_context=contexts), prices)["cost_usd"]
             how = f"Send the calls through the batch API. This is the {case}."
             yield _Offer(f"batch_{name}", how, "answers take up to a day", group.split(dollars, origins))
 
@@ -131,6 +143,9 @@ class _RiskyChanges:
         cost = group.cost_of(group.simulate(self._calls, model=model, **timing))
         if is_asked_for or cost.earlier < (1 - MIN_SAVING_SHARE) * self._cost.earlier:
             how = f"Send the calls to {model}, with the same output."
+            how += (
+                f" {MOVED_SEARCHES}" if any("web_searches" in (call.extra_counts or ()) for call in self._calls) else ""
+            )
             yield _Offer(f"model={model}", how, "another model may answer worse", cost)
 
     @cached_property

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import UTC
 from typing import Any
 
@@ -35,7 +36,7 @@ def matched_calls(table: Table) -> CallColumns:
     """
     matched = match_columns(table.columns, table.file.options.columns)
     drop_other_rows(table, matched)
-    for count in () if table.file.options.columns else _MAIN_COUNTS:
+    for count in () if table.file.options.names_counts else _MAIN_COUNTS:
         names = [name for ours in count for name in columns_meaning(ours, table.columns)]
         if len(names) < 2 or not (unread := np.isnan(table.counts(names[0]))).any():
             continue
@@ -137,10 +138,11 @@ def _logged_dollars(table: Table, matched: Mapping[str, str]) -> Floats:
     """A cost in another currency is unknown, as it would otherwise stand in for a missing price."""
     name = matched.get("logged_cost_usd")
     if name and is_loose(name) and "logged_cost_usd" not in table.file.options.columns:
-        try:
-            table.amounts(name)
-        except InputError:
-            name = None
+        filled = {}
+        for each in columns_meaning("logged_cost_usd", table.columns):
+            with suppress(InputError):
+                filled[each] = np.count_nonzero(~np.isnan(table.amounts(each)))
+        name = max(filled, key=filled.__getitem__, default=None)
     if not name or name not in table.columns or "usd" in name:
         return table.amounts(name)
     is_other = table.texts(matched.get("currency")).where(lambda unit: unit and not _DOLLARS.fullmatch(unit))

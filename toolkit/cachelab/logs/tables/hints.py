@@ -38,7 +38,7 @@ def remark_on_unmatched(table: Table, matched: Mapping[str, str]) -> None:
         if name := next((name for name in named if re.match(first_cell, table.first_text(name))), None):
             table.file.remarks.add(f"If {name} holds {what}, give {option('columns', {ours: name})}.")
 
-    ask("cache_read_tokens", "cached tokens", "cach", r"[\d,.]*$")
+    ask("cache_read_tokens", "cached tokens", "^(?!.*(uncached|miss)).*cach", r"[\d,.]*$")
     ask("timestamp", "times", "timestamp|^date", "")
     ask("timestamp", "times", "", _DATE)
     ask("model", "the model", "model", r"\D")

@@ -106,9 +106,11 @@ _FIELD_NAMED = {plain_name(name): ours for ours, others in _FIELDS.items() for n
 _FIELD_NAMED |= dict.fromkeys(("responseid", "responsemetadataid"), "request_id")
 _IN_CONTAINERS = re.compile(f"(?:{_CONTAINERS.replace(' ', '|')}){{1,6}}({'|'.join(_FIELD_NAMED)})")
 # Names that are taken only where no surer one is. A cost must be the whole call's, not a part, a rate or a saving.
-_OF_A_COST = "(?:est(?:imated)?|approx|total|api|billed|actual|equiv(?:alent)?|call|llm|listprice|kosten|cost|usd|in)"
+_OF_A_COST = (
+    "(?:est(?:imated)?|approx|total|api|billed|actual|equiv(?:alent)?|call|llm|listprice|kosten|cost|usd|dollars|in)"
+)
 _LOOSE = {
-    "logged_cost_usd": re.compile(f"(?=.*(?:cost|usd))(?!.*in$|in){_OF_A_COST}{{1,5}}"),
+    "logged_cost_usd": re.compile(f"(?=.*(?:cost|usd|dollars))(?!.*in$|in){_OF_A_COST}{{1,5}}"),
     "model": re.compile("models|llm"),
 }
 # Beside these, a plain `input_tokens` is Anthropic's or Bedrock's count, which leaves out cached tokens.
@@ -154,7 +156,8 @@ def meaning_of(name: str) -> str | None:
 
 
 def is_loose(name: str) -> bool:
-    return _reading(name)[1][:1] == (2,)
+    """Whether a column is matched by the words of its name, and not as one of the names listed above."""
+    return _reading(name)[1] >= (1,)
 
 
 def columns_meaning(ours: str, names: Collection[str]) -> list[str]:
@@ -190,8 +193,8 @@ def match_columns(names: Collection[str], chosen: Mapping[str, str]) -> dict[str
         matched.pop("input_tokens", None)
     if not matched.keys() & INPUT_COUNTS:
         bare = bare_counts(free)
-        # A bare `input` may be a prompt, unless it stands beside a cache's count, or a price, unless calls have times.
-        is_count = matched.keys() & {"timestamp", "request_id"} and matched.keys() & CACHE_COUNTS
+        # A bare `input` may be a prompt, unless it stands beside a cache's count, or a price, unless rows are calls.
+        is_count = matched.keys() & {"timestamp", "request_id", "logged_cost_usd"} and matched.keys() & CACHE_COUNTS
         if is_count or ("model" in matched and {"in", "out"} <= free):
             matched = {ours: bare[ours] for ours in ("input_tokens", "output_tokens") if ours in bare} | matched
     return matched

@@ -70,7 +70,7 @@ def _from_records(file: LogFile, records: Iterable[dict[str, Any]]) -> "Table":
 
     columns: dict[str, list[Any]] = {}
     lines: list[int | None] = []
-    placed = ((row, file.line) for record in records for row in _rows(_unpacked(record), bool(file.options.columns)))
+    placed = ((row, file.line) for record in records for row in _rows(_unpacked(record), file.options.names_counts))
     while chunk := list(islice(placed, _CHUNK_ROWS)):
         rows, chunk_lines = zip(*chunk, strict=True)
         for name in dict.fromkeys(chain.from_iterable(rows)):

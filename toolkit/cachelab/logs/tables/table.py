@@ -19,6 +19,7 @@ from cachelab.logs.tables.cells import as_amount, as_count, as_text, as_time, is
 _TOTAL = re.compile(
     r"(.*\s)?(sub-?)?(totals?|sum|summe|gesamt\w*|ergebnis|average|mean)(\W.*)?|.*[合总總小][计計]", re.IGNORECASE
 )
+_ALL_MODELS = ("all", "all models", "overall")
 
 
 @dataclass
@@ -84,7 +85,9 @@ class Table:
         # Where no row names a model, only the first column is searched.
         names = list(self.columns)[: 1 if len(unnamed) == len(self) else None] if len(unnamed) else []
         some = self._some(names, unnamed)
-        is_total = np.zeros(len(self), dtype=bool)
+        is_total = models.where(lambda model: (model or "").lower() in _ALL_MODELS)
+        # Where every row is for all models, none repeats another.
+        is_total &= not is_total.all()
         for name in names:
             is_total[unnamed] |= some.cells(name).where(
                 lambda cell: type(cell) is str and _TOTAL.fullmatch(cell.strip())
