@@ -1,7 +1,5 @@
 """Generated logs whose faults are known, and real ones."""
 
-from functools import cache
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -25,8 +23,8 @@ TARGETS = {
 }
 
 
-@cache
 def agent(target):
+    """A new one each time, as its random numbers would otherwise depend on which tests ran before."""
     model, api, _ = TARGETS[target]
     return Agent(target, model, seed=1, system_tokens=2200, api=api)
 
