@@ -72,6 +72,7 @@ def test_a_bare_output_is_a_count_only_over_counts(cell, output):
         ("gemini-2.5-flash", {"thought_tokens": [150, 10]}, [250, 110]),
         ("gemini-2.5-flash", {"thought_tokens": [90, 10]}, [100, 100]),
         ("gemini-2.5-flash", {"total_tokens": [1500, 1100]}, [500, 100]),
+        ("gemini-2.5-flash", {"total_tokens": [1100, 2200]}, [100, 100]),
         ("gpt-5", {"total_tokens": [1500, 1100]}, [100, 100]),
         (["gemini-2.5-flash", "gpt-5"], {"reasoning_tokens": [150, 10]}, [250, 100]),
     ],
@@ -86,6 +87,8 @@ def test_two_claude_rows_with_more_cached_than_input_tokens_settle_it_for_all():
     assert [usage.input_tokens for usage in usages(frame)] == [510, 520, 1400, 1300, 1200]
     with pytest.raises(InputError, match="more tokens are cached than were sent"):
         usages(frame[1:])
+    with pytest.raises(InputError, match="more tokens are cached than were sent"):
+        usages(pd.concat([frame, *[frame[2:]] * 20], ignore_index=True))
 
 
 @pytest.mark.parametrize("seed", range(8))

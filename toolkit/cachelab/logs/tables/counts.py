@@ -14,6 +14,8 @@ from cachelab.logs.tables.names import CACHE_COUNTS, columns_meaning, hidden_cac
 from cachelab.logs.tables.table import Table
 
 _MOST_FITTED = 500
+# The share of rows that may have more cached than input tokens by mistake.
+_MOST_SLIPS = 0.05
 
 
 def usage_counts(table: Table, matched: Mapping[str, str], logged_usd: Floats) -> dict[str, Floats]:
@@ -35,7 +37,7 @@ def usage_counts(table: Table, matched: Mapping[str, str], logged_usd: Floats) -
         inputs = inputs + cached * _cache_is_apart(table, matched, inputs, cached, totals - outputs, by_cost)
     else:
         inputs = counts("uncached_tokens") + cached
-    outputs = _with_thinking(table, matched, outputs, totals - inputs)
+    outputs = _with_thinking(table, matched, inputs, outputs, totals)
     # Some totals leave out cached tokens, or thinking. A larger one has tokens that no column accounts for.
     if (unaccounted := totals > inputs + or_zero(outputs)).any() and "output_tokens" in matched:
         table.file.remarks.add(
@@ -56,13 +58,19 @@ def usage_counts(table: Table, matched: Mapping[str, str], logged_usd: Floats) -
     }
 
 
-def _with_thinking(table: Table, matched: Mapping[str, str], outputs: Floats, all_made: Floats) -> Floats:
+def _with_thinking(table: Table, matched: Mapping[str, str], inputs: Floats, outputs: Floats, totals: Floats) -> Floats:
     """Gemini and xAI count thinking outside the output. A total shows that, and so does thinking that exceeds it."""
     if "thinking_tokens" not in matched and "total_tokens" not in matched:
         return outputs
     models, thinking = table.texts(matched.get("model")), table.counts(matched.get("thinking_tokens"))
+    all_made = totals - inputs
     if "thinking_tokens" not in matched:
-        return np.where(models.where(_counts_thinking_apart) & (all_made > outputs), all_made, outputs)
+        has_more = models.where(_counts_thinking_apart) & (all_made > outputs)
+        is_running_total = (np.diff(totals) == (inputs + outputs)[1:]).sum() * 2 >= max(1, len(totals) - 1)
+        if is_running_total or not has_more.any():
+            return outputs
+        table.file.remarks.add(f"What {matched['total_tokens']} has beyond input and output is billed as thinking.")
+        return np.where(has_more, all_made, outputs)
     exceeding = set(models[thinking > outputs].compacted().values)
     is_alike = models.where(lambda model: model in exceeding or _counts_thinking_apart(model))
     is_apart = ("candidates" in matched.get("output_tokens", "")) | (all_made == outputs + thinking)
@@ -139,8 +147,9 @@ def _cache_is_apart(
             return not stays_just_under(cached[rows], inputs[rows])
         return bool(over[rows].sum() * 2 > rows.sum())
 
-    # One such row may be a slip, but Claude's own count leaves them out.
-    claude_apart = says_apart(with_cache & is_claude) or bool((over & is_claude).sum() > 1)
+    # Claude's own count leaves them out, so fewer rows convince. A stray one may be a slip.
+    slips = max(1, _MOST_SLIPS * (with_cache & is_claude).sum())
+    claude_apart = says_apart(with_cache & is_claude) or bool((over & is_claude).sum() > slips)
     others = with_cache & ~is_claude
     all_apart = others.any() and (says_apart(others) or (claude_apart and over[others].any()))
     apart: NDArray[np.bool_] = all_apart | (is_claude & claude_apart)
