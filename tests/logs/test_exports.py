@@ -226,6 +226,18 @@ def test_the_same_calls_cost_the_same_in_any_mix_of_groupings(tmp_path_factory, 
     assert "overlap" not in notes(folder)
 
 
+def test_a_sessions_sum_beside_a_gateways_log_of_its_model_gets_a_note(save, tmp_path):
+    used = {"claude-sonnet-4-6": {"inputTokens": 1000}}
+    write_json(tmp_path / "result.json", {"session_id": "s", "total_cost_usd": 1, "modelUsage": used})
+    for model, is_noted in (("claude-sonnet-4-6", True), ("gpt-5", False)):
+        save("timestamp,model,input_tokens", f"2026-04-02T09:00:07Z,{model},500")
+        assert ("count twice" in notes(tmp_path)) == is_noted
+
+
+def test_a_call_on_the_hour_has_its_time_of_day(save):
+    assert "peak" not in notes(save("timestamp,model,input_tokens", "2026-12-01T12:00:00Z,deepseek-v4-pro,1000"))
+
+
 def test_a_log_that_was_read_is_not_mended_again(save, tmp_path):
     save(CONSOLE, console_row("2026-04-02", 10**6), name="month.csv")
     save(CONSOLE, console_row("2026-04-02 04:00", 5), name="day.csv")

@@ -128,7 +128,9 @@ def peak_notes(calls: CallColumns, prices: PriceBook) -> list[str]:
         return []
     rows &= ~calls["price_context"].where(lambda context: "hours" in (context or ()))
     times = calls["started_at"][rows]
-    if not len(times) or len(np.unique(times % 86400)) > 1 or times[0] % 3600 != 0:
+    # Days in another zone start at another hour, which for single calls could as well be their time.
+    are_sums = calls["price_context"].where(lambda context: "aggregate" in (context or ()))[rows].all()
+    if not len(times) or len(np.unique(times % 86400)) > 1 or times[0] % (3600 if are_sums else 86400) != 0:
         return []
     days = CallColumns.take(calls, rows)
     at_peak = days.with_columns(price_context=days["price_context"].map(lambda old: {"hours": "peak", **(old or {})}))

@@ -34,10 +34,12 @@ def without_summed_twice(calls: CallColumns) -> tuple[CallColumns, list[str]]:
     times = calls["started_at"]
     # A session's or a request's sum names its conversation, or starts within a minute.
     is_no_period = (times % 60 > 0) | calls[LABEL + "conversation"].where(bool)
-    if not (exports := _names(files, is_sum) - _names(files, is_no_period)):
-        return calls, []
-    sources = _sources(calls, files, exports)
     models = calls["model"].map(lambda model: base_name(model or "")).distinct()
+    exports = _names(files, is_sum) - _names(files, is_no_period)
+    notes = _session_notes(calls, files, models, is_sum & ~files.where(exports.__contains__))
+    if not exports:
+        return calls, notes
+    sources = _sources(calls, files, exports)
     days = Coded.of_integers((or_zero(times) // 86400).astype(np.intp))
     is_repeat, doubtful = _repeats(calls, combined(sources, models, days), np.ones(len(calls), dtype=bool))
     if undated := exports - _names(files, ~np.isnan(times)):
@@ -45,7 +47,6 @@ def without_summed_twice(calls: CallColumns) -> tuple[CallColumns, list[str]]:
         sources = sources.map(lambda name: name if name in undated else _LOGS).distinct()
         is_total, may_be_total = _repeats(calls, combined(sources, models), of_same_models & ~is_repeat)
         is_repeat, doubtful = is_repeat | is_total, doubtful | may_be_total
-    notes = []
     if is_repeat.any():
         notes.append(
             f"{is_repeat.sum():,} of {len(calls):,} rows are skipped, as they sum tokens that another file has."
@@ -58,6 +59,14 @@ def without_summed_twice(calls: CallColumns) -> tuple[CallColumns, list[str]]:
 
 def _names(column: Coded, rows: NDArray[np.bool_]) -> set[str]:
     return set(column[rows].compacted().values)
+
+
+def _session_notes(calls: CallColumns, files: Coded, models: Coded, is_session_sum: NDArray[np.bool_]) -> list[str]:
+    """An agent's own logs name their sessions, but a gateway's log may hold the same calls under no such name."""
+    is_other = ~calls["client"].where(bool) & ~files.where(_names(files, is_session_sum).__contains__)
+    if _names(models, is_session_sum).isdisjoint(_names(models, is_other)):
+        return []
+    return ["Some rows are sums of calls. If another file has the same calls, they count twice."]
 
 
 def _sources(calls: CallColumns, files: Coded, exports: set[str]) -> Coded:
