@@ -12,7 +12,7 @@ prices:
     from: 2026-09-28
     until: 2026-10-07
     cache_read: 0.2
-    source: https://platform.claude.com/docs/en/release-notes/overview, as the press reported the cut on 2026-10-07
+    source: users' price tables and reports of the cut on 2026-10-07; genai-prices has only the later price
     confidence: reported
   - model: claude-*
     times_input: {cache_read: 0.1, cache_write: 1.25, cache_write_long: 2}
