@@ -140,7 +140,7 @@ def test_codex_totals_are_running_and_reasoning_is_inside_output(tmp_path):
     lines.insert(3, lines[2] | {"timestamp": at(15)})
     del lines[-1]["payload"]["info"]["last_token_usage"]
     assert usages(write_lines(tmp_path / "a.jsonl", lines)) == [
-        Usage(1000, 500, None, None, 100), Usage(1000, 500, None, None, 100), Usage(2000, 1000, None, None, 200),
+        Usage(1000, 500, 0, 0, 100), Usage(1000, 500, 0, 0, 100), Usage(2000, 1000, 0, 0, 200),
     ]  # fmt: skip
 
 
@@ -285,3 +285,9 @@ def test_rows_that_sum_a_sessions_runs_do_not_add_to_its_transcript(tmp_path):
     write_lines(tmp_path / "s.jsonl", lines)
     write_lines(tmp_path / "s.trajectory.jsonl", [run(2, 3000, 30), run(5, 12_000, 280), run(9, 700, 50)])
     assert [usage.input_tokens for usage in usages(tmp_path)] == [1000, 2000, 3000, 4000, 5000, 700]
+
+
+def test_an_older_codex_leaves_the_writes_of_gpt_5_6_unknown(tmp_path):
+    lines = rollout("a", 0, [(10, 1000)])
+    lines[1]["payload"]["model"] = "gpt-5.6-sol"
+    assert usages(write_lines(tmp_path / "a.jsonl", lines)) == [Usage(1000, 500, None, None, 100)]

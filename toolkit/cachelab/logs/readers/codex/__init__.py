@@ -4,6 +4,7 @@ Each `token_count` event has running totals and the latest call's counts, and is
 changed. Input includes cached tokens.
 """
 
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple, cast
 
@@ -22,6 +23,8 @@ from cachelab.logs.reader import Reader
 from cachelab.logs.readers.codex.forks import ANCESTORS, BEGAN_AT, without_copies
 
 _LINE_TYPES = ("session_meta", "turn_context", "event_msg", "response_item", "token_usage_record")
+# Older versions of Codex log no writes, which on these models leaves them unknown.
+_BILLS_WRITES = re.compile(r"gpt-(5\.[6-9]|[6-9])")
 # By the type of a line or of its payload.
 _EVENTS: dict[str | None, Event] = {
     "compacted": "compaction",
@@ -44,8 +47,10 @@ class Counts(Struct, frozen=True, gc=False):
         known = (None if now is None else step for now, step in zip(astuple(self), steps, strict=True))
         return Counts(*cast(Any, known)) if min(steps) >= 0 else self
 
-    def usage(self) -> Usage:
+    def usage(self, model: str | None) -> Usage:
         tokens, read, write, output = astuple(self)
+        if write is None and not _BILLS_WRITES.search(model or ""):
+            write = 0
         return usage_from_total(tokens, read, write, None, output)
 
 
@@ -188,7 +193,7 @@ class _Rollout:
                 started_at=self.file.time(sent_at) or ended_at,
                 ended_at=ended_at,
                 labels=self.labels,
-                usage=counts.usage(),
+                usage=counts.usage(settings.model),
                 price_context=price_context(settings.service_tier),
                 client="codex",
                 evidence=evidence,
