@@ -47,9 +47,9 @@ class Counts(Struct, frozen=True, gc=False):
         known = (None if now is None else step for now, step in zip(astuple(self), steps, strict=True))
         return Counts(*cast(Any, known)) if min(steps) >= 0 else self
 
-    def usage(self, model: str | None) -> Usage:
+    def usage(self, model: str | None = None) -> Usage:
         tokens, read, write, output = astuple(self)
-        if write is None and not _BILLS_WRITES.search(model or ""):
+        if write is None and model and not _BILLS_WRITES.search(model):
             write = 0
         return usage_from_total(tokens, read, write, None, output)
 
