@@ -2,6 +2,7 @@
 
 import json
 
+import cachelab
 from cachelab.logs.reading import read_log
 
 CLAUDE = "claude-sonnet-4-5-20250929"
@@ -21,6 +22,10 @@ def write_json(path, value):
 
 def usages(source, **options):
     return [call.usage for call in read_log(source, **options).calls]
+
+
+def cost(source):
+    return cachelab.bill(source)["cost_usd"].sum()
 
 
 def at(second):

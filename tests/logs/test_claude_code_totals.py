@@ -6,7 +6,7 @@ import cachelab
 from cachelab.core.usage import Usage
 from cachelab.logs.reading import read_log
 from cachelab.logs.times import parse_time
-from tests.logs.samples import CLAUDE, assistant_line, at, user_line, write_lines
+from tests.logs.samples import CLAUDE, assistant_line, at, cost, user_line, write_lines
 
 # One `assistant_line`: 10 uncached, 1,000 read, 200 written and 5 of output, at $3, $0.30, $3.75 and $15 a million.
 CALL_USD = 0.001155
@@ -26,10 +26,6 @@ def used(calls=0, uncached=0, output=0, **more):
 
 def totals(by_model, session="s1", start=1):
     return {"type": "cost-state", "sessionId": session, "startTime": start, "modelUsage": by_model}
-
-
-def cost(source):
-    return cachelab.bill(source)["cost_usd"].sum()
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ import pytest
 import cachelab
 from cachelab.logs.reading import REPEATED, read_log
 from cachelab.logs.times import parse_time
-from tests.logs.samples import CLAUDE, assistant_line, at, chat_response, write_lines
-from tests.logs.test_claude_code_totals import CALL_USD, cost, totals, used
+from tests.logs.samples import CLAUDE, assistant_line, at, chat_response, cost, write_lines
+from tests.logs.test_claude_code_totals import CALL_USD, totals, used
 
 
 def events(*calls, session="s1"):

@@ -9,7 +9,7 @@ import cachelab
 from cachelab.core.errors import InputError
 from cachelab.core.usage import Usage
 from cachelab.logs.reading import read_log
-from tests.logs.samples import usages, write_json, write_lines
+from tests.logs.samples import cost, usages, write_json, write_lines
 
 CONSOLE = (
     "usage_date_utc,model_version,api_key,workspace,usage_type,context_window,usage_input_tokens_no_cache,"
@@ -30,10 +30,6 @@ def save(tmp_path):
         return tmp_path / name
 
     return write
-
-
-def cost(source):
-    return cachelab.bill(source)["cost_usd"].sum()
 
 
 def notes(source):

@@ -9,15 +9,11 @@ import pytest
 
 import cachelab
 from cachelab.logs.reading import read_log
-from tests.logs.samples import at, write_json, write_lines
+from tests.logs.samples import at, cost, write_json, write_lines
 from tests.logs.test_own_logs import CALLS, MODEL, USD, claude
 
 # The 22,400 written tokens at $6 a million, not $3.75.
 LONG_USD = USD + 22_400 * 2.25e-6
-
-
-def cost(source):
-    return cachelab.bill(source)["cost_usd"].sum()
 
 
 def langchain_message(u, r, w, o):

@@ -11,7 +11,7 @@ from cachelab.billing.prices import PriceBook
 from cachelab.core.call import STANDARD_LABELS, Call
 from cachelab.core.call_columns import COUNTS, LABEL, CallColumns, ColumnsOfCalls
 from cachelab.core.columns import Coded, combined, floats_of, or_zero
-from cachelab.core.price_context import context_text
+from cachelab.core.price_context import context_text, marks_a_sum
 from cachelab.core.prompt import Prompt
 from cachelab.core.units import format_usd, some_of
 from cachelab.core.usage import EXTRA_COUNTS, Rent, Usage
@@ -129,14 +129,14 @@ def peak_notes(calls: CallColumns, prices: PriceBook) -> list[str]:
     rows &= ~calls["price_context"].where(lambda context: "hours" in (context or ()))
     times = calls["started_at"][rows]
     # Days in another zone start at another hour, which for single calls could as well be their time.
-    are_sums = calls["price_context"].where(lambda context: "aggregate" in (context or ()))[rows].all()
+    are_sums = calls["price_context"].where(marks_a_sum)[rows].all()
     if not len(times) or len(np.unique(times % 86400)) > 1 or times[0] % (3600 if are_sums else 86400) != 0:
         return []
     days = CallColumns.take(calls, rows)
     at_peak = days.with_columns(price_context=days["price_context"].map(lambda old: {"hours": "peak", **(old or {})}))
     premium = np.nansum(Ledger(at_peak, prices)["cost_usd"] - Ledger(days, prices)["cost_usd"])
     note = (
-        f"{some_of(sorted(set(days['model'].tolist())))}: the price is higher at peak hours, and the log has no times "
+        f"{some_of(sorted(days['model'].toset()))}: the price is higher at peak hours, and the log has no times "
         f"of day. The real cost is up to {format_usd(premium)} higher."
     )
     return [note] if premium > 0 else []

@@ -42,13 +42,15 @@ class Tariff:
         """`slot` counts half hours since the epoch."""
         slot += self.stretch_starts[slot % SLOTS_A_DAY] - slot % SLOTS_A_DAY
         if slot not in self._cards:
-            # A day's sum may say at which hours' price it was billed.
-            choose = {"peak": max, "off_peak": min}.get(self._context.get("hours", ""))
-            starts = (at for at in range(slot + 1, slot + SLOTS_A_DAY) if at % SLOTS_A_DAY in self.stretch_starts)
-            moments = (datetime.fromtimestamp(at * SLOT_SECONDS, UTC) for at in (slot, *(starts if choose else ())))
-            cards = filter(None, map(self._make_card, moments))
-            self._cards[slot] = (choose or min)(cards, key=lambda card: card.for_prompt(0).input, default=None)
+            hours = self._context.get("hours")
+            self._cards[slot] = self._days_card(slot, hours) if hours in ("peak", "off_peak") else self._make_card(slot)
         return self._cards[slot]
+
+    def _days_card(self, slot: int, hours: str) -> RateCard | None:
+        """For a day's sum that says at which hours it was billed: the dearest or cheapest card of its 24 hours."""
+        starts = (at for at in range(slot + 1, slot + SLOTS_A_DAY) if at % SLOTS_A_DAY in self.stretch_starts)
+        cards = filter(None, map(self._make_card, (slot, *starts)))
+        return (max if hours == "peak" else min)(cards, key=lambda card: card.for_prompt(0).input, default=None)
 
     def _bands(self, moment: datetime, context: dict[str, str], rows: Sequence[PriceRow]) -> tuple[Bands, set[str]]:
         """The prices after `rows`, and the keys of the context that they allow for."""
@@ -63,7 +65,8 @@ class Tariff:
                 priced_keys |= row.when.keys()
         return bands, priced_keys
 
-    def _make_card(self, moment: datetime) -> RateCard | None:
+    def _make_card(self, slot: int) -> RateCard | None:
+        moment = datetime.fromtimestamp(slot * SLOT_SECONDS, UTC)
         bands, priced_keys = self._bands(moment, self._context, self._rows)
         if "input" not in bands.get(0, {}) or (_TIER_KEYS & self._context.keys()) - priced_keys:
             return None

@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 from msgspec import Struct, field
 
 from cachelab.core.evidence import Evidence
+from cachelab.core.price_context import marks_a_sum
 from cachelab.core.prompt import BlockHashes, Message, Prompt, TokenIds
 from cachelab.core.usage import Usage
 
@@ -71,7 +72,7 @@ class Call(Struct, gc=False):
     @property
     def is_aggregate(self) -> bool:
         """Whether this is a sum of several calls, which can be billed but not replayed."""
-        return "aggregate" in (self.price_context or ())
+        return marks_a_sum(self.price_context)
 
     @property
     def fidelity(self) -> Fidelity:

@@ -61,6 +61,10 @@ class Coded:
         """Without the values that no row has."""
         return Coded.of_integers(self.codes).map(self.values.__getitem__)
 
+    def toset(self) -> set[Any]:
+        """The values that some row has."""
+        return set(self.compacted().values)
+
     def distinct(self) -> "Coded":
         """With one code for equal values."""
         return Coded.of(self.values)[self.codes]

@@ -42,6 +42,10 @@ def price_context(
     return {key: value for key, value in lowered.items() if value not in _STANDARD} or None
 
 
+def marks_a_sum(context: Mapping[str, str] | None) -> bool:
+    return "aggregate" in (context or ())
+
+
 def _tier_name(spelling: str) -> str:
     """Gemini writes `SERVICE_TIER_FLEX`, Vertex `ON_DEMAND_FLEX`, and Anthropic's usage API `flex_discount`."""
     name = spelling.strip().lower().removeprefix("service_tier_").removeprefix("traffic_type_")

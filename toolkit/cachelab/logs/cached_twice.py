@@ -30,7 +30,7 @@ def with_cached_once(calls: CallColumns) -> tuple[CallColumns, list[str]]:
         is_twice[own] = stays_just_under(cached[own], logged_inputs[own])
     if not is_twice.any():
         return calls, []
-    models = some_of(sorted(set(calls["model"][is_twice].tolist())))
+    models = some_of(sorted(calls["model"][is_twice].toset()))
     note = (
         f"The input count of {is_twice.sum():,} calls to {models} is read as including cached tokens, "
         "which stay just under it."

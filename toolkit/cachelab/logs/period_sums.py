@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from cachelab.core.call_columns import LABEL, CallColumns
 from cachelab.core.columns import Coded, combined, or_zero
 from cachelab.core.names import base_name
+from cachelab.core.price_context import marks_a_sum
 from cachelab.core.units import some_of
 
 _COMPARED = ("input_tokens", "cache_read_tokens", "output_tokens")
@@ -28,22 +29,22 @@ class _Share(NamedTuple):
 
 def without_summed_twice(calls: CallColumns) -> tuple[CallColumns, list[str]]:
     """Where two sources agree on a model's tokens in a UTC day, or in all, only the more detailed one is kept."""
-    is_sum = calls["price_context"].where(lambda context: "aggregate" in (context or ()))
+    is_sum = calls["price_context"].where(marks_a_sum)
     if not is_sum.any() or len((files := calls["file"].distinct()).values) < 2:
         return calls, []
     times = calls["started_at"]
     # A session's or a request's sum names its conversation, or starts within a minute.
     is_no_period = (times % 60 > 0) | calls[LABEL + "conversation"].where(bool)
     models = calls["model"].map(lambda model: base_name(model or "")).distinct()
-    exports = _names(files, is_sum) - _names(files, is_no_period)
+    exports = files[is_sum].toset() - files[is_no_period].toset()
     notes = _session_notes(calls, files, models, is_sum & ~files.where(exports.__contains__))
     if not exports:
         return calls, notes
     sources = _sources(calls, files, exports)
     days = Coded.of_integers((or_zero(times) // 86400).astype(np.intp))
     is_repeat, doubtful = _repeats(calls, combined(sources, models, days), np.ones(len(calls), dtype=bool))
-    if undated := exports - _names(files, ~np.isnan(times)):
-        of_same_models = models.where(_names(models, files.where(undated.__contains__)).__contains__)
+    if undated := exports - files[~np.isnan(times)].toset():
+        of_same_models = models.where(models[files.where(undated.__contains__)].toset().__contains__)
         sources = sources.map(lambda name: name if name in undated else _LOGS).distinct()
         is_total, may_be_total = _repeats(calls, combined(sources, models), of_same_models & ~is_repeat)
         is_repeat, doubtful = is_repeat | is_total, doubtful | may_be_total
@@ -57,14 +58,10 @@ def without_summed_twice(calls: CallColumns) -> tuple[CallColumns, list[str]]:
     return calls.take(~is_repeat) if is_repeat.any() else calls, notes
 
 
-def _names(column: Coded, rows: NDArray[np.bool_]) -> set[str]:
-    return set(column[rows].compacted().values)
-
-
 def _session_notes(calls: CallColumns, files: Coded, models: Coded, is_session_sum: NDArray[np.bool_]) -> list[str]:
     """An agent's own logs name their sessions, but a gateway's log may hold the same calls under no such name."""
-    is_other = ~calls["client"].where(bool) & ~files.where(_names(files, is_session_sum).__contains__)
-    if _names(models, is_session_sum).isdisjoint(_names(models, is_other)):
+    is_other = ~calls["client"].where(bool) & ~files.where(files[is_session_sum].toset().__contains__)
+    if models[is_session_sum].toset().isdisjoint(models[is_other].toset()):
         return []
     return ["Some rows are sums of calls. If another file has the same calls, they count twice."]
 
@@ -73,7 +70,7 @@ def _sources(calls: CallColumns, files: Coded, exports: set[str]) -> Coded:
     """Exports with the same labels and kind of period are one source, as `overlaps` has compared them row by row."""
     times = calls["started_at"]
     traits = [calls[LABEL + name].where(bool) for name in calls.label_names]
-    holders = [_names(files, rows) for rows in (*traits, np.isnan(times), times % 86400 > 0)]
+    holders = [files[rows].toset() for rows in (*traits, np.isnan(times), times % 86400 > 0)]
     first_alike: dict[object, str] = {}
     sources = {name: first_alike.setdefault(tuple(name in some for some in holders), name) for name in sorted(exports)}
     return files.map(lambda name: sources.get(name, _LOGS)).distinct()

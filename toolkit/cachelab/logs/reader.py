@@ -65,7 +65,7 @@ def readers_in_order() -> dict[str, Reader]:
 def recognise(file: LogFile, readers: Mapping[str, Reader]) -> str | None:
     """The file's format. A file in none is counted as skipped."""
     try:
-        if file.head and not file.name.lower().endswith(_WRITTEN_BY_HAND):
+        if _may_be_a_log(file):
             for format, reader in readers.items():
                 if reader.recognises(file):
                     return format
@@ -82,9 +82,13 @@ def recognise(file: LogFile, readers: Mapping[str, Reader]) -> str | None:
     return None
 
 
+def _may_be_a_log(file: LogFile) -> bool:
+    return bool(file.head) and not file.name.lower().endswith(_WRITTEN_BY_HAND)
+
+
 def _field_names(file: LogFile) -> list[str]:
     """A line of prose may have commas too, but seldom only short words between them."""
-    if not file.head or file.name.lower().endswith(_WRITTEN_BY_HAND):
+    if not _may_be_a_log(file):
         return []
     headers = (header.names for header in possible_headers(file.head)[:1])
     names = list(file.sample[0]) if file.sample else next(headers, [])

@@ -143,9 +143,8 @@ class _RiskyChanges:
         cost = group.cost_of(group.simulate(self._calls, model=model, **timing))
         if is_asked_for or cost.earlier < (1 - MIN_SAVING_SHARE) * self._cost.earlier:
             how = f"Send the calls to {model}, with the same output."
-            how += (
-                f" {MOVED_SEARCHES}" if any("web_searches" in (call.extra_counts or ()) for call in self._calls) else ""
-            )
+            if any("web_searches" in (call.extra_counts or ()) for call in self._calls):
+                how += f" {MOVED_SEARCHES}"
             yield _Offer(f"model={model}", how, "another model may answer worse", cost)
 
     @cached_property

@@ -18,7 +18,7 @@ from cachelab.core.price_context import parse_context, price_context
 from cachelab.core.usage import EXTRA_COUNTS, MEDIA
 from cachelab.logs.tables.cells import CURRENCY_SIGN, is_true
 from cachelab.logs.tables.counts import usage_counts
-from cachelab.logs.tables.hints import remark_on_unmatched, with_plain_matches
+from cachelab.logs.tables.hints import remark_on_unmatched, unmatched_columns, with_plain_matches
 from cachelab.logs.tables.names import INPUT_COUNTS, columns_meaning, is_label, is_loose, match_columns
 from cachelab.logs.tables.sums import are_sums, without_running_totals
 from cachelab.logs.tables.table import Table
@@ -57,7 +57,7 @@ def drop_other_rows(table: Table, matched: Mapping[str, str]) -> None:
     if not (is_unnamed := table.texts(matched.get("model")).where(lambda model: not model)).any():
         return
     has_counts = np.any([table.counts(matched.get(ours)) > 0 for ours in (*INPUT_COUNTS, "output_tokens")], axis=0)
-    parents = set(table.texts(matched.get("parent_id"))[has_counts].compacted().values) - {None}
+    parents = table.texts(matched.get("parent_id"))[has_counts].toset() - {None}
     is_sum = table.texts(matched.get("request_id") if parents else None).where(parents.__contains__) & is_unnamed
     table.drop_rows(is_sum, "row that only sums the calls under it")
     table.drop_rows((is_unnamed & ~has_counts)[~is_sum], "row with no model and no token counts")
@@ -87,7 +87,8 @@ def table_calls(
     if "price_context" not in known:
         sums = are_sums(table, matched, columns, named.values())
         columns["price_context"] = _price_contexts(table, matched, sums)
-        columns |= without_running_totals(table, matched, columns) if labels is None and any(sums.values) else {}
+        if labels is None and any(sums.values):
+            columns |= without_running_totals(table, matched, columns)
     columns |= known
     texts = {ours: matched.get(ours) for ours in ("model", "account", "request_id")}
     texts |= {LABEL + label: name for label, name in named.items()}
@@ -175,8 +176,7 @@ def _evidence(table: Table, matched: Mapping[str, str]) -> Coded:
 
 
 def _label_columns(table: Table, matched: Mapping[str, str]) -> dict[str, str]:
-    others = [name for name in table.columns if name not in matched.values() and name not in matched]
-    labels = {name.removeprefix("labels_"): name for name in others if is_label(name)}
+    labels = {name.removeprefix("labels_"): name for name in unmatched_columns(table, matched) if is_label(name)}
     return labels | {ours: matched[ours] for ours in STANDARD_LABELS if ours in matched}
 
 

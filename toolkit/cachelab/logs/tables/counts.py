@@ -66,16 +66,19 @@ def _with_thinking(table: Table, matched: Mapping[str, str], inputs: Floats, out
     all_made = totals - inputs
     if "thinking_tokens" not in matched:
         has_more = models.where(_counts_thinking_apart) & (all_made > outputs)
-        is_running_total = (np.diff(totals) == (inputs + outputs)[1:]).sum() * 2 >= max(1, len(totals) - 1)
-        if is_running_total or not has_more.any():
+        if not has_more.any() or _is_running_total(totals, inputs + outputs):
             return outputs
         table.file.remarks.add(f"What {matched['total_tokens']} has beyond input and output is billed as thinking.")
         return np.where(has_more, all_made, outputs)
-    exceeding = set(models[thinking > outputs].compacted().values)
+    exceeding = models[thinking > outputs].toset()
     is_alike = models.where(lambda model: model in exceeding or _counts_thinking_apart(model))
     is_apart = ("candidates" in matched.get("output_tokens", "")) | (all_made == outputs + thinking)
     is_apart |= bool(exceeding) & is_alike & (all_made != outputs)
     return np.where(is_apart, _sums(outputs, thinking), outputs)
+
+
+def _is_running_total(totals: Floats, tokens: Floats) -> bool:
+    return bool((np.diff(totals) == tokens[1:]).sum() * 2 >= max(1, len(totals) - 1))
 
 
 def _counts_thinking_apart(model: str | None) -> bool:
@@ -140,7 +143,7 @@ def _cache_is_apart(
     is_claude = table.texts(matched.get("model")).where(lambda model: "claude" in (model or "").lower())
     if not (is_named_so or over.any()):
         is_open = with_cache & is_claude & (prompts != inputs) & ("input_tokens" not in table.file.options.columns)
-        return _is_apart_by_cost(table, name, is_open, cached / np.fmax(inputs, 1), cost_adds_cache)
+        return _is_apart_by_cost(table, name, is_open, cached[is_open] / np.fmax(inputs[is_open], 1), cost_adds_cache)
 
     def says_apart(rows: NDArray[np.bool_]) -> bool:
         if is_named_so:
@@ -180,7 +183,7 @@ def _is_apart_by_cost(
     if cost_adds_cache(rows):
         table.file.remarks.add(f"The column {name} is read as leaving out Claude's cached tokens, as the costs do.")
         return rows
-    if np.median(cached_shares[rows]) < 0.5:
+    if np.median(cached_shares) < 0.5:
         table.file.remarks.add(
             f"The column {name} is read as including cached tokens. If it is Anthropic's own count, which leaves them "
             f"out, give {option('columns', {'uncached_tokens': name})}."

@@ -15,11 +15,12 @@ _ANSWERED_LOCALLY = re.compile(r"(is_|from_)?cached?(_hit)?")
 
 def with_plain_matches(table: Table, matched: Mapping[str, str]) -> dict[str, str]:
     """Adds the table's only column of times, and bare names such as `output` or `think` over whole numbers."""
-    others = _unmatched(table, matched)
+    others = unmatched_columns(table, matched)
     found = {ours: name for ours, name in bare_counts(others).items() if ours in ("output_tokens", "thinking_tokens")}
     if "timestamp" not in matched:
         times = [name for name in others if _DATE_AND_TIME.match(table.first_text(name))]
-        found |= {"timestamp": times[0]} if len(times) == 1 else {}
+        if len(times) == 1:
+            found["timestamp"] = times[0]
     more = dict(matched)
     for ours in found.keys() - matched.keys():
         with suppress(InputError):
@@ -31,7 +32,7 @@ def with_plain_matches(table: Table, matched: Mapping[str, str]) -> dict[str, st
 
 
 def remark_on_unmatched(table: Table, matched: Mapping[str, str]) -> None:
-    others = _unmatched(table, matched)
+    others = unmatched_columns(table, matched)
 
     def ask(ours: str, what: str, name_has: str, first_cell: str | re.Pattern[str]) -> None:
         named = (name for name in others if ours not in matched and re.search(name_has, name))
@@ -51,5 +52,5 @@ def remark_on_unmatched(table: Table, matched: Mapping[str, str]) -> None:
             )
 
 
-def _unmatched(table: Table, matched: Mapping[str, str]) -> list[str]:
+def unmatched_columns(table: Table, matched: Mapping[str, str]) -> list[str]:
     return [name for name in table.columns if name not in matched.values() and name not in matched]

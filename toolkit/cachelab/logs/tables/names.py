@@ -117,7 +117,8 @@ _LOOSE = {
 _APART = re.compile(r"cache_?(read|creation)_?input_?token(s|_?count)$|cachecreationtokens$")
 # Measures, text and secrets are no labels, and nor are the ledger's own columns.
 _NOT_A_LABEL = re.compile(
-    r".*(tokens?|_usd|_seconds|_secs?|_s|_minutes|_ms|_rate|cost|count|_at|_time|_time_iso|secret|password|authorization|api_?key)$"
+    r".*(tokens?|_usd|_seconds|_secs?|_s|_minutes|_ms|_rate|cost|count|_at|_time|_time_iso"
+    r"|secret|password|authorization|api_?key)$"
     r"|(usage|request|response|(request|response)body|headers|tokens|cost)_.*|unnamed_\d+"
     r"|(?!labels_)(.*_)?(prompt|completion|input|output|messages?|content|text|question|answer)|request|response"
     r"|file|line|source|token_source|model|provider|timestamp|api|latency|duration|seconds"

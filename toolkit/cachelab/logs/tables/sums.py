@@ -41,7 +41,9 @@ def without_running_totals(
     table: Table, matched: Mapping[str, str], columns: Mapping[str, Floats]
 ) -> dict[str, Floats]:
     """For a table of sums in which each row has its session's total so far: what each row adds. Else nothing."""
-    sessions = table.texts(matched.get("conversation")).distinct()
+    if "conversation" not in matched:
+        return {}
+    sessions = table.texts(matched["conversation"]).distinct()
     order = np.lexsort((columns["started_at"], sessions.codes))
     goes_on = (np.diff(sessions.codes[order]) == 0) & sessions.where(bool)[order[1:]]
     earlier, later = order[:-1][goes_on], order[1:][goes_on]
